@@ -1,0 +1,92 @@
+//! A tablet's recent cells, sorted in memory. One task writes, and readers take no lock.
+
+use std::cmp::Ordering;
+use std::ops::Bound;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use crossbeam_skiplist::{SkipSet, set::Entry};
+
+use crate::Cell;
+use crate::cell::Sequence;
+
+/// What a skip-list node costs beside the cell's own bytes.
+const NODE_BYTES: usize = 80;
+
+#[derive(Default)]
+pub struct Memtable {
+    cells: SkipSet<Sorted>,
+    size_bytes: AtomicUsize,
+    /// Zero while it is empty.
+    first_sequence: AtomicU64,
+    last_sequence: AtomicU64,
+}
+
+impl Memtable {
+    pub fn insert(&self, cell: Cell) {
+        let (sequence, size_bytes) = (cell.view().sequence(), cell.view().encoded().len() + NODE_BYTES);
+        if self.first_sequence().is_none() {
+            self.first_sequence.store(sequence, Relaxed);
+        }
+        self.last_sequence.store(sequence, Relaxed);
+        self.size_bytes.fetch_add(size_bytes, Relaxed);
+        self.cells.insert(Sorted(cell));
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        self.size_bytes.load(Relaxed)
+    }
+
+    pub fn first_sequence(&self) -> Option<Sequence> {
+        Some(self.first_sequence.load(Relaxed)).filter(|&sequence| sequence != 0)
+    }
+
+    pub fn last_sequence(&self) -> Sequence {
+        self.last_sequence.load(Relaxed)
+    }
+
+    pub fn cursor(&self) -> MemtableCursor<'_> {
+        MemtableCursor { cells: &self.cells, entry: None }
+    }
+}
+
+pub struct MemtableCursor<'a> {
+    cells: &'a SkipSet<Sorted>,
+    entry: Option<Entry<'a, Sorted>>,
+}
+
+impl MemtableCursor<'_> {
+    pub fn current(&self) -> Option<&Cell> {
+        self.entry.as_ref().map(|entry| &entry.value().0)
+    }
+
+    pub fn seek(&mut self, target: &Sorted) {
+        self.entry = self.cells.lower_bound(Bound::Included(target));
+    }
+
+    pub fn advance(&mut self) {
+        self.entry = self.entry.as_ref().and_then(Entry::next);
+    }
+}
+
+/// A cell that compares by its position.
+pub struct Sorted(pub Cell);
+
+impl Ord for Sorted {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.view().compare(other.0.view())
+    }
+}
+
+impl PartialOrd for Sorted {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Sorted {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Sorted {}

@@ -1,0 +1,83 @@
+//! What a cell offers. It is kept to what etcd can also do.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+/// Counts the cell's commits. It never goes back, even across restarts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Revision(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SessionId(pub u64);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct File {
+    pub path: String,
+    pub contents: Bytes,
+    /// The commit that last wrote it.
+    pub revision: Revision,
+}
+
+pub struct Listing {
+    /// In order of path.
+    pub files: Vec<File>,
+    pub revision: Revision,
+}
+
+#[derive(Clone, Debug)]
+pub enum Condition {
+    Absent(String),
+    Unchanged(String, Revision),
+}
+
+#[derive(Clone, Debug)]
+pub enum Change {
+    Write(String, Bytes),
+    /// Writes a file that goes away with the session.
+    WriteEphemeral(String, Bytes, SessionId),
+    Delete(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// Nothing was changed.
+    #[error("{0} was changed by someone else")]
+    Conflict(String),
+    /// Nothing was changed, and the session's locks are gone.
+    #[error("the Chubby session has ended")]
+    SessionEnded,
+    /// Nothing was changed.
+    #[error("{0} is larger than a Chubby file may be")]
+    TooLarge(String),
+    /// A commit may or may not have happened. Read before trying again.
+    #[error("Chubby is unavailable: {0}")]
+    Unavailable(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Below etcd's default limit on a request, 1.5 MiB.
+pub(crate) const FILE_BYTES_MAX: usize = 1 << 20;
+
+#[async_trait]
+pub trait Cell: Send + Sync + 'static {
+    async fn read(&self, path: &str) -> Result<Option<File>>;
+
+    async fn list(&self, prefix: &str) -> Result<Listing>;
+
+    /// Durably makes all the changes if all the conditions hold, and otherwise none.
+    async fn commit(&self, conditions: Vec<Condition>, changes: Vec<Change>) -> Result<Revision>;
+
+    /// Returns once a file under `prefix` may have changed after `seen`. List again to find out.
+    async fn watch(&self, prefix: &str, seen: Revision) -> Result<()>;
+
+    /// The cell keeps the session for at least `lease` after this call and after each renewal.
+    async fn open_session(&self, lease: Duration) -> Result<SessionId>;
+
+    async fn renew_session(&self, session: SessionId) -> Result<()>;
+
+    async fn close_session(&self, session: SessionId) -> Result<()>;
+}

@@ -1,0 +1,54 @@
+//! What exists once for each database that is in use: its locks, timestamps and ids.
+
+use std::sync::Arc;
+
+use gale_bigtable::{Cell, Table};
+use gale_machine::Micros;
+use tokio::sync::OnceCell;
+
+use crate::ids::Ids;
+use crate::locks::Locks;
+use crate::rows::{Layout, Mark, VERSIONS};
+use crate::timeline::Timeline;
+use crate::{Id, Key, Result};
+
+pub struct Coordinator {
+    pub table: Table,
+    pub layout: Layout,
+    pub locks: Arc<Locks>,
+    timeline: OnceCell<Timeline>,
+    ids: Ids,
+}
+
+impl Coordinator {
+    pub fn new(table: Table, layout: Layout) -> Self {
+        let locks = Arc::new(Locks::new(table.bigtable().clock().clone()));
+        Self { table, layout, locks, timeline: OnceCell::new(), ids: Ids::default() }
+    }
+
+    pub async fn timeline(&self) -> Result<&Timeline> {
+        if let Some(timeline) = self.timeline.get() {
+            return Ok(timeline);
+        }
+        let start = || async {
+            Ok(Timeline::above(self.layout.read_mark(&self.table, Mark::TimestampCeiling).await?))
+        };
+        // Boxed, since it runs once and would otherwise enlarge every call's future.
+        Box::pin(self.timeline.get_or_try_init(start)).await
+    }
+
+    pub async fn entity_cell(&self, row: &[u8], at: Micros) -> Result<Option<Cell>> {
+        Ok(self.table.get(row, VERSIONS, at).await?.filter(|cell| !cell.value().is_empty()))
+    }
+
+    /// Gives the key an id that no entity has, not even one whose id its writer chose.
+    pub async fn assign_id(&self, key: &mut Key) -> Result<()> {
+        loop {
+            let id = self.ids.next(&self.table, &self.layout).await?;
+            key.path.last_mut().expect("a checked key has an element").id = Id::Number(id);
+            if self.entity_cell(&self.layout.entity(key), Micros::MAX).await?.is_none() {
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,55 @@
+use gale_machine::FormatError;
+
+/// After any error but `OutcomeUnknown`, nothing was written.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// Run the transaction again.
+    #[error("another transaction is using the same entities")]
+    Contended,
+    #[error("the entity {0} exists already")]
+    AlreadyExists(String),
+    #[error("the entity {0} does not exist")]
+    NotFound(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("the cursor is damaged, or belongs to another query")]
+    InvalidCursor,
+    #[error("this query needs a composite index, which Gale does not have: {0}")]
+    NeedsIndex(String),
+    #[error("the disk is full")]
+    DiskFull,
+    /// Try again later.
+    #[error("storage is unavailable: {0}")]
+    Unavailable(String),
+    /// Trying again will not help.
+    #[error("{0}")]
+    Damaged(String),
+    /// Read before you try again.
+    #[error("the commit may or may not have happened: {0}")]
+    OutcomeUnknown(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+pub(crate) fn require(condition: bool, otherwise: impl FnOnce() -> String) -> Result<()> {
+    if condition { Ok(()) } else { Err(Error::Invalid(otherwise())) }
+}
+
+impl From<gale_bigtable::Error> for Error {
+    fn from(error: gale_bigtable::Error) -> Self {
+        use gale_bigtable::Error::*;
+        match error {
+            Invalid(cause) => Self::Invalid(cause),
+            DiskFull => Self::DiskFull,
+            Unavailable(cause) => Self::Unavailable(cause),
+            Damaged(cause) => Self::Damaged(cause),
+            OutcomeUnknown(cause) => Self::OutcomeUnknown(cause),
+        }
+    }
+}
+
+impl From<FormatError> for Error {
+    fn from(error: FormatError) -> Self {
+        Self::Damaged(error.to_string())
+    }
+}

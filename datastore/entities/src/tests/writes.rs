@@ -1,0 +1,170 @@
+use std::collections::HashSet;
+
+use super::*;
+
+#[tokio::test]
+async fn a_commit_that_fails_writes_nothing() {
+    let database = database().await;
+    database.commit(vec![set(1, 1)]).await.unwrap();
+    let insert = Mutation::Insert(entity(key(1), "n", Value::Null));
+    assert_eq!(database.commit(vec![set(2, 2), insert]).await, Err(Error::AlreadyExists("Item(1)".into())));
+    let update = Mutation::Update(entity(key(3), "n", Value::Null));
+    assert_eq!(database.commit(vec![set(2, 2), update]).await, Err(Error::NotFound("Item(3)".into())));
+    assert_eq!(ids(&database.query(&items()).await.unwrap()), [1]);
+}
+
+#[tokio::test]
+async fn mutations_of_one_key_apply_in_order() {
+    let database = database().await;
+    database.commit(vec![set(1, 1), set(1, 2), set(2, 5), Mutation::Delete(key(2))]).await.unwrap();
+    assert_eq!((read(&database, 1).await, read(&database, 2).await), (Some(2), None));
+    assert_eq!(ids(&database.query(&sorted_by("n", Direction::Ascending)).await.unwrap()), [1]);
+}
+
+#[tokio::test]
+async fn what_breaks_a_limit_is_refused() {
+    let database = database().await;
+    let nested = (0..=NESTING_MAX).fold(Value::Null, |inner, _| Value::Entity {
+        key: None,
+        properties: vec![("a".into(), inner.indexed())],
+    });
+    let too_large =
+        Entity { key: key(1), properties: vec![("a".into(), Value::Text("x".repeat(1 << 20)).unindexed())] };
+    let refused = [
+        too_large,
+        entity(key(0), "a", Value::Null),
+        entity(Key::default(), "a", Value::Null),
+        entity(Key::root("", 1), "a", Value::Null),
+        entity(Key::root("__kind__", 1), "a", Value::Null),
+        entity(Key::root("A", Id::Unassigned).child("B", 1), "a", Value::Null),
+        entity(Key { project: "other".into(), ..key(1) }, "a", Value::Null),
+        entity(key(1), "", Value::Null),
+        entity(key(1), "a", nested),
+        entity(key(1), "a", Value::Text("x".repeat(1501))),
+        entity(key(1), "a", Value::Timestamp(i64::MAX)),
+        entity(key(1), "a", Value::Point { latitude: f64::NAN, longitude: 0.0 }),
+        entity(key(1), "a", Value::Key(Key::root("A", Id::Unassigned).into())),
+        entity(key(1), "a", Value::Array(vec![Value::Array(vec![]).indexed()])),
+        entity(key(1), "a", Value::Array((0..20_001).map(|n| Value::Integer(n).indexed()).collect())),
+    ];
+    for (case, entity) in refused.into_iter().enumerate() {
+        assert!(
+            matches!(database.commit(vec![Mutation::Upsert(entity)]).await, Err(Error::Invalid(_))),
+            "case {case}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_lookup_of_large_entities_stops_early() {
+    let database = database().await;
+    let keys: Vec<_> = (1..=12).map(key).collect();
+    for key in &keys {
+        let properties = vec![("a".into(), Value::Blob(vec![1; 1_000_000].into()).unindexed())];
+        database.commit(vec![Mutation::Upsert(Entity { key: key.clone(), properties })]).await.unwrap();
+    }
+    assert_eq!(database.lookup(&keys).await.unwrap().len(), 3);
+}
+
+#[tokio::test]
+async fn an_automatic_id_is_never_given_twice_nor_taken_from_an_entity() {
+    let mut disk = SimulatedDisk::default();
+    let draft = Key::root("Item", Id::Unassigned);
+    let first_automatic = 1 << 52;
+    let mut seen = HashSet::from([key(first_automatic).to_string()]);
+    for _ in 0..2 {
+        let database = database_on(&disk).await;
+        database.commit(vec![set(first_automatic, 1)]).await.unwrap();
+        for key in database.allocate_ids(vec![draft.clone(); 100]).await.unwrap() {
+            assert!(matches!(key.path[0].id, Id::Number(id) if id > 0 && id < 1 << 53));
+            assert!(seen.insert(key.to_string()), "{key} again");
+        }
+        disk = disk.lose_power();
+    }
+}
+
+#[tokio::test]
+async fn a_write_after_a_restart_wins_though_the_clock_went_back() {
+    let disk = SimulatedDisk::default();
+    database_on(&disk).await.commit(vec![set(1, 1)]).await.unwrap();
+    let disk = disk.lose_power();
+    let database = open_on(&disk, Arc::new(ManualClock::starting_at(START / 2))).await.database(OWNER, "");
+    assert_eq!(read(&database, 1).await, Some(1));
+    database.commit(vec![set(1, 2)]).await.unwrap();
+    assert_eq!(read(&database, 1).await, Some(2));
+}
+
+#[tokio::test]
+async fn owners_databases_and_namespaces_are_apart() {
+    let datastore = open_on(&SimulatedDisk::default(), Arc::new(ManualClock::starting_at(START))).await;
+    let places = [(OWNER, ""), (OWNER, "other"), (OwnerId(8), "")];
+    for (n, (owner, name)) in (0..).zip(places) {
+        let in_namespace = entity(Key { namespace: "n".into(), ..key(2) }, "n", Value::Null);
+        datastore
+            .database(owner, name)
+            .commit(vec![set(1, n), Mutation::Upsert(in_namespace)])
+            .await
+            .unwrap();
+    }
+    for (n, (owner, name)) in (0..).zip(places) {
+        let database = datastore.database(owner, name);
+        assert_eq!(
+            (read(&database, 1).await, ids(&database.query(&items()).await.unwrap())),
+            (Some(n), vec![1])
+        );
+    }
+    datastore.erase(OWNER).await.unwrap();
+    for ((owner, name), left) in places.into_iter().zip([None, None, Some(2)]) {
+        assert_eq!(read(&datastore.database(owner, name), 1).await, left);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_acknowledged_entity_survives_power_loss_with_its_index_entries() {
+    for seed in 0..6 {
+        let disk = SimulatedDisk::default();
+        let database = database_on(&disk).await;
+        disk.fail_power_after(60 + 47 * seed);
+        let sign_until_failure = |database: Database| async move {
+            let mut acknowledged = Vec::new();
+            let greeting = entity(Key::root("Item", Id::Unassigned), "n", Value::Integer(1));
+            while let Ok(keys) = database.commit(vec![Mutation::Insert(greeting.clone())]).await {
+                acknowledged.extend(keys);
+            }
+            acknowledged
+        };
+        let clients: tokio::task::JoinSet<_> =
+            (0..32).map(|_| sign_until_failure(database.clone())).collect();
+        let acknowledged = clients.join_all().await.concat();
+        assert!(!acknowledged.is_empty() && !disk.has_power());
+        let disk = disk.lose_power_tearing_writes(seed);
+
+        let database = database_on(&disk).await;
+        let mut query = sorted_by("n", Direction::Descending);
+        let mut found = HashSet::new();
+        loop {
+            let results = database.query(&query).await.unwrap();
+            found.extend(results.entities.iter().map(|entity| entity.key.to_string()));
+            if results.more == More::None {
+                break;
+            }
+            query.after = Some(results.cursor);
+        }
+        assert!(acknowledged.iter().all(|key| found.contains(&key.to_string())), "seed {seed}");
+    }
+}
+
+#[tokio::test]
+async fn a_full_disk_refuses_writes_and_keeps_serving_reads() {
+    let disk = SimulatedDisk::default();
+    let database = database_on(&disk).await;
+    database.commit(vec![set(1, 1)]).await.unwrap();
+    disk.set_free_bytes(0);
+    let properties = vec![("a".into(), Value::Blob(vec![1; 1_000_000].into()).unindexed())];
+    let large = |id| Mutation::Upsert(Entity { key: key(id), properties: properties.clone() });
+    assert_eq!(database.commit((1..=9).map(large).collect()).await, Err(Error::DiskFull));
+    assert_eq!(read(&database, 1).await, Some(1));
+    disk.set_free_bytes(1 << 40);
+    database.commit(vec![set(1, 2)]).await.unwrap();
+    assert_eq!(read(&database, 1).await, Some(2));
+}

@@ -1,0 +1,77 @@
+//! Entities and their values. These types are stored as they stand, so their order is a format.
+
+use gale_machine::{Format, Micros};
+use serde::{Deserialize, Serialize};
+
+use crate::Key;
+
+/// The cell of an entity's row holds its [`Properties`].
+pub(crate) const ENTITY_FORMAT: Format = Format { name: "Datastore entity", version: 1 };
+
+const VALUE_OVERHEAD_BYTES: usize = 192;
+
+pub type Properties = Vec<(String, Datum)>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entity {
+    pub key: Key,
+    pub properties: Properties,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Datum {
+    pub value: Value,
+    /// If false, no query finds the entity by this value or by anything inside it.
+    pub indexed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Value {
+    Null,
+    Integer(i64),
+    Timestamp(Micros),
+    Boolean(bool),
+    Blob(bytes::Bytes),
+    Text(String),
+    Double(f64),
+    Point { latitude: f64, longitude: f64 },
+    Key(Box<Key>),
+    Entity { key: Option<Box<Key>>, properties: Properties },
+    Array(Vec<Datum>),
+}
+
+impl Entity {
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.properties.iter().find(|(known, _)| known == name).map(|(_, datum)| &datum.value)
+    }
+}
+
+/// About how much memory the properties take, here and in a caller's copy of them.
+pub fn footprint_bytes(properties: &Properties) -> usize {
+    properties.iter().map(|(name, datum)| name.len() + datum.value.footprint_bytes()).sum()
+}
+
+impl Value {
+    fn footprint_bytes(&self) -> usize {
+        let key_bytes = |key: &Key| key.size_bytes() + key.path.len() * VALUE_OVERHEAD_BYTES;
+        VALUE_OVERHEAD_BYTES
+            + match self {
+                Self::Blob(bytes) => bytes.len(),
+                Self::Text(text) => text.len(),
+                Self::Key(key) => key_bytes(key),
+                Self::Entity { key, properties } => {
+                    key.as_deref().map_or(0, key_bytes) + footprint_bytes(properties)
+                }
+                Self::Array(elements) => elements.iter().map(|element| element.value.footprint_bytes()).sum(),
+                _ => 0,
+            }
+    }
+
+    pub fn indexed(self) -> Datum {
+        Datum { value: self, indexed: true }
+    }
+
+    pub fn unindexed(self) -> Datum {
+        Datum { value: self, indexed: false }
+    }
+}
