@@ -94,7 +94,9 @@ async fn scan_all(table: &Table, mut rows: RowRange, at: Micros, rows_max: usize
 
 /// Row and qualifier, then timestamp.
 #[derive(Clone, Default)]
-struct Model(BTreeMap<(Vec<u8>, Vec<u8>), BTreeMap<Micros, Vec<u8>>>);
+struct Model(BTreeMap<(Vec<u8>, Vec<u8>), Versions>);
+
+type Versions = BTreeMap<Micros, Vec<u8>>;
 
 type Found = Vec<(Vec<u8>, Vec<u8>, Vec<u8>)>;
 

@@ -1,0 +1,30 @@
+# Every cargo command here is `--release --workspace`, so that wasmtime is compiled only once.
+CARGO ?= cargo
+SCOPE := --release --workspace --locked
+
+.PHONY: run build test test-system lint bench
+
+# Serves the guestbook. ARGS go to `gale dev`.
+run: build
+	@GALE_CARGO="$$(scripts/guest-cargo)" && export GALE_CARGO && GALE_TARGET=wasm32-unknown-unknown \
+		exec "$$(scripts/target-folder)/release/gale" dev examples/guestbook $(ARGS)
+
+build:
+	$(CARGO) build $(SCOPE) --bin gale
+
+test:
+	@scripts/guest-cargo >/dev/null
+	$(CARGO) test $(SCOPE) --no-fail-fast
+	@echo "Not run: browser (needs Chromium) and full_disk (needs a mount). \`make test-system\` runs them."
+
+test-system:
+	@scripts/guest-cargo >/dev/null
+	scripts/test-system $(CARGO) test $(SCOPE) --test system
+
+lint:
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --workspace --locked --all-targets --test system -- -D warnings
+
+# ONLY is hello, guestbook or idle.
+bench: build
+	python3 bench/run.py $(ONLY)

@@ -1,0 +1,83 @@
+//! An app on the user's disk: its folder, its `app.yaml` and its id.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use gale_manifest::{MANIFEST_BYTES_MAX, Manifest, Problem};
+
+/// App Engine's other configuration files, which must not be mistaken for a service's.
+const OTHER_FILES: [&str; 5] = ["cron.yaml", "queue.yaml", "index.yaml", "dispatch.yaml", "dos.yaml"];
+
+pub struct AppFolder {
+    /// Absolute.
+    pub path: PathBuf,
+    pub manifest: Manifest,
+    pub manifest_text: String,
+    /// As the user would name it.
+    manifest_path: PathBuf,
+}
+
+impl AppFolder {
+    /// `place` is the folder, or the YAML file of one of the app's services.
+    pub fn open(place: &Path) -> Result<Self> {
+        let manifest_path = match place {
+            _ if place == Path::new(".") => "app.yaml".into(),
+            _ if place.is_dir() => place.join("app.yaml"),
+            _ => place.to_owned(),
+        };
+        let shown = manifest_path.display();
+        if OTHER_FILES.iter().any(|name| manifest_path.ends_with(name)) {
+            bail!("Gale cannot deploy {shown}; name an app's folder, or its app.yaml");
+        }
+        let Ok(metadata) = fs::metadata(&manifest_path) else {
+            bail!("there is no {shown}; name a folder with an app.yaml in it, or make one with `gale new`");
+        };
+        ensure!(
+            metadata.len() <= MANIFEST_BYTES_MAX as u64,
+            "{shown} has over {} KiB, so it is no app.yaml",
+            MANIFEST_BYTES_MAX >> 10
+        );
+        let manifest_text = fs::read_to_string(&manifest_path)
+            .with_context(|| format!("cannot read {shown} as UTF-8 text"))?;
+        let manifest =
+            Manifest::parse(&manifest_text).map_err(|problem| anyhow!(locate(&manifest_path, &problem)))?;
+        Ok(Self { path: Self::folder_of(place)?, manifest, manifest_text, manifest_path })
+    }
+
+    pub fn folder_of(place: &Path) -> Result<PathBuf> {
+        let folder = if place.is_dir() { place } else { place.parent().unwrap_or(place) };
+        Path::new(".")
+            .join(folder)
+            .canonicalize()
+            .with_context(|| format!("cannot open {}", folder.display()))
+    }
+
+    /// From `--app`, or else `application:`, or else the folder's name.
+    pub fn id(&self, chosen: Option<String>) -> Result<String> {
+        if let Some(id) = chosen.or(self.manifest.application.clone()) {
+            return Ok(id);
+        }
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        gale_manifest::check_app_id(&name)
+            .map_err(|cause| anyhow!("{cause}. It is the folder's name; choose another with --app, or with `application:` in app.yaml"))?;
+        Ok(name.into())
+    }
+
+    pub fn describe(&self, problem: &Problem) -> String {
+        locate(&self.manifest_path, problem)
+    }
+
+    pub fn warn_of<'a>(&self, problems: impl IntoIterator<Item = &'a Problem>) {
+        problems.into_iter().for_each(|problem| eprintln!("warning: {}", self.describe(problem)));
+    }
+}
+
+fn locate(file: &Path, problem: &Problem) -> String {
+    let line = problem.line.map(|line| format!(" line {line}")).unwrap_or_default();
+    format!("{}{line}: {}", file.display(), problem.message)
+}
+
+pub fn parse_app_id(id: &str) -> Result<String, String> {
+    gale_manifest::check_app_id(id).map(|()| id.into())
+}

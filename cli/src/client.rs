@@ -1,0 +1,155 @@
+//! Calls a node's admin API.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use gale_runtime::Digest;
+use gale_runtime::api::{AppSummary, Deployed, Deployment, LogPage, LogQuery, Refusal};
+use reqwest::{Body, Method, RequestBuilder, Url};
+use serde::de::DeserializeOwned;
+
+use crate::login_file::LoginFile;
+
+const DEFAULT_SERVER: &str = "http://127.0.0.1:8000";
+const CONNECT_TIME_MAX: Duration = Duration::from_secs(10);
+/// For a call that neither uploads nor compiles.
+const ANSWER_TIME_MAX: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+pub struct NodeArguments {
+    /// The node's admin address [default: that of `gale login`, or http://127.0.0.1:8000]
+    #[arg(long, env = "GALE_SERVER", value_name = "URL", global = true)]
+    server: Option<String>,
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    /// With no slash at the end.
+    pub server: String,
+    token: String,
+}
+
+/// The node did not answer, so asking again may help.
+#[derive(Debug)]
+pub struct Unreachable(String);
+
+impl NodeArguments {
+    pub fn server(&self) -> Result<String> {
+        let typed = match &self.server {
+            Some(server) => server.trim().to_owned(),
+            None => LoginFile::read()?.server.unwrap_or(DEFAULT_SERVER.into()),
+        };
+        let url = Url::parse(&if typed.contains("://") { typed.clone() } else { format!("http://{typed}") });
+        let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url =
+            url.with_context(|| format!("`{typed}` is not a node's address, such as {DEFAULT_SERVER}"))?;
+        Ok(url.as_str().trim_end_matches('/').into())
+    }
+
+    pub fn connect(&self) -> Result<Client> {
+        let server = self.server()?;
+        let token = match token_from_environment() {
+            Some(token) => token,
+            None => LoginFile::read()?.tokens.remove(&server).with_context(|| {
+                format!("there is no token for {server}; run `gale login`, or set GALE_TOKEN to what the node's `admin-token` file holds")
+            })?,
+        };
+        Client::new(server, &token)
+    }
+}
+
+pub fn token_from_environment() -> Option<String> {
+    std::env::var("GALE_TOKEN").ok().filter(|token| !token.trim().is_empty())
+}
+
+impl Client {
+    pub fn new(server: String, token: &str) -> Result<Self> {
+        let token = token.trim().trim_start_matches('\u{feff}');
+        ensure!(
+            token.bytes().all(|byte| byte.is_ascii_graphic()),
+            "the token holds spaces or other characters that no token has"
+        );
+        let url = Url::parse(&server)?;
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but builds quickly with any C compiler"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut builder = reqwest::Client::builder().connect_timeout(CONNECT_TIME_MAX);
+        if url.scheme() == "http" {
+            // A machine without certificates can still reach such a node.
+            builder = builder.tls_certs_only([]);
+        }
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
+        {
+            builder = builder.no_proxy();
+        }
+        Ok(Self { http: builder.build()?, server, token: token.into() })
+    }
+
+    pub async fn apps(&self) -> Result<Vec<AppSummary>> {
+        self.send(self.request(Method::GET, "apps").timeout(ANSWER_TIME_MAX)).await
+    }
+
+    pub async fn delete_app(&self, app: &str) -> Result<()> {
+        self.send(self.request(Method::DELETE, &format!("apps/{app}"))).await
+    }
+
+    pub async fn missing_files(&self, app: &str, digests: &[Digest]) -> Result<Vec<Digest>> {
+        self.send(
+            self.request(Method::POST, &format!("apps/{app}/missing-files"))
+                .json(digests)
+                .timeout(ANSWER_TIME_MAX),
+        )
+        .await
+    }
+
+    pub async fn upload(&self, app: &str, digest: Digest, contents: Body) -> Result<()> {
+        self.send(self.request(Method::PUT, &format!("apps/{app}/files/{digest}")).body(contents)).await
+    }
+
+    pub async fn deploy(&self, app: &str, deployment: &Deployment) -> Result<Deployed> {
+        self.send(self.request(Method::POST, &format!("apps/{app}/versions")).json(deployment)).await
+    }
+
+    pub async fn logs(&self, app: &str, query: LogQuery) -> Result<LogPage> {
+        self.send(
+            self.request(Method::GET, &format!("apps/{app}/logs")).query(&query).timeout(ANSWER_TIME_MAX),
+        )
+        .await
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}/api/v1/{path}", self.server)).bearer_auth(&self.token)
+    }
+
+    async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        let unreachable = |error: reqwest::Error| {
+            let cause = anyhow!(error).root_cause().to_string();
+            Unreachable(format!(
+                "cannot reach the node at {}: {cause}; start it with `gale serve`, or name another with --server",
+                self.server
+            ))
+        };
+        let response = request.send().await.map_err(unreachable)?;
+        let (status, body) = (response.status(), response.bytes().await.map_err(unreachable)?);
+        match (status.is_success(), serde_json::from_slice(&body), serde_json::from_slice(&body)) {
+            (true, Ok(answer), _) => Ok(answer),
+            (false, _, Ok(Refusal { error })) => bail!("{error}"),
+            _ => bail!(
+                "{} answered {status}, and not as a node's admin address does; that is on port 8000 by default",
+                self.server
+            ),
+        }
+    }
+}
+
+impl std::fmt::Display for Unreachable {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Unreachable {}

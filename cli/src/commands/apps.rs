@@ -1,0 +1,84 @@
+//! `gale apps`.
+
+use std::io::{IsTerminal, Write};
+
+use anyhow::{Result, ensure};
+use gale_runtime::api::AppSummary;
+use jiff::tz::TimeZone;
+
+use crate::app_folder::parse_app_id;
+use crate::client::NodeArguments;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    node: NodeArguments,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the apps, with the version that each service runs
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Delete an app for good, with its data and its log
+    Delete {
+        #[arg(value_parser = parse_app_id)]
+        id: String,
+        /// Do not ask first. Only a terminal is ever asked
+        #[arg(long, short)]
+        yes: bool,
+    },
+}
+
+pub async fn run(Arguments { action, node }: Arguments) -> Result<()> {
+    let client = node.connect()?;
+    match action {
+        Action::List { json: true } => {
+            writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(&client.apps().await?)?)?
+        }
+        Action::List { json: false } => print_table(&client.apps().await?)?,
+        Action::Delete { id, yes } => {
+            if !yes && std::io::stdin().is_terminal() {
+                eprint!("This deletes {id} and all its data from {}. Type its id to go on: ", client.server);
+                let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+                ensure!(answer.trim() == id, "that is not the app's id, so nothing was deleted");
+            }
+            client.delete_app(&id).await?;
+            println!("Deleted {id}");
+        }
+    }
+    Ok(())
+}
+
+fn print_table(apps: &[AppSummary]) -> Result<()> {
+    if apps.is_empty() {
+        eprintln!("The node has no apps. `gale deploy` adds one.");
+        return Ok(());
+    }
+    let mut rows = vec![["APP", "SERVICE", "VERSION", "DEPLOYED", "URL"].map(String::from)];
+    for app in apps {
+        for service in &app.services {
+            let deployed =
+                service.deployed.to_zoned_datetime(TimeZone::system()).strftime("%F %R").to_string();
+            rows.push([
+                app.id.clone(),
+                service.name.clone(),
+                service.version.clone(),
+                deployed,
+                service.url.clone(),
+            ]);
+        }
+    }
+    let widths: [usize; 5] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    for row in rows {
+        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        writeln!(std::io::stdout(), "{}", cells.join("  ").trim_end())?;
+    }
+    Ok(())
+}

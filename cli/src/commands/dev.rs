@@ -1,0 +1,96 @@
+//! `gale dev`: a node in this process, to which the app is deployed whenever its files change.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::Result;
+use gale_runtime::api::Deployment;
+use gale_runtime::{Node, Options};
+use tokio::sync::Notify;
+
+use super::deploy::{check_manifest, checked_files};
+use super::logs;
+use super::serve::{Listeners, StopSignals};
+use crate::app_folder::AppFolder;
+use crate::build::build;
+use crate::client::Client;
+use crate::upload::Upload;
+use crate::watch::{self, Snapshot};
+
+/// The app's id and its version's name. Being fixed, it keeps the data when the folder is renamed.
+const NAME: &str = "dev";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The app's folder
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    #[command(flatten)]
+    listeners: Listeners,
+    /// Where the app's data is kept between runs [default: DIR/.gale]
+    #[arg(long, value_name = "FOLDER")]
+    data: Option<PathBuf>,
+}
+
+pub async fn run(Arguments { dir, listeners, data }: Arguments) -> Result<()> {
+    // A mistake inside app.yaml can be mended while this runs, but a wrong folder cannot.
+    if !dir.join("app.yaml").exists() {
+        AppFolder::open(&dir)?;
+    }
+    let folder = AppFolder::folder_of(&dir)?;
+    let options = Options {
+        is_development: true,
+        ..listeners.with_data(data.unwrap_or_else(|| folder.join(".gale")))?
+    };
+    let mut signals = StopSignals::catch()?;
+    let started = jiff::Timestamp::now().as_microsecond();
+    let node = Node::start(options).await?;
+    let client = Client::new(format!("http://{}", node.admin_address), &node.admin_token)?;
+    let loaded = Notify::new();
+    let show_log = async {
+        loaded.notified().await;
+        logs::follow(&client, NAME, started, false).await
+    };
+    let outcome = tokio::select! {
+        () = keep_loading(&dir, &folder, &client, &loaded) => Ok(()),
+        outcome = show_log => outcome,
+        () = signals.next() => Ok(()),
+    };
+    signals.drain(&node).await;
+    outcome
+}
+
+async fn keep_loading(dir: &Path, folder: &Path, client: &Client, loaded: &Notify) {
+    let mut sources = Vec::new();
+    loop {
+        // Taken first, so that what is saved during the build is not missed.
+        let mut snapshots = vec![Snapshot::of(folder)];
+        let began = Instant::now();
+        match load(dir, client, &mut sources).await {
+            Ok(url) => {
+                println!("Serving at {url} (ready in {:.1} s)", began.elapsed().as_secs_f64());
+                loaded.notify_one();
+            }
+            Err(error) => eprintln!("error: {error:#}\nWaiting for a change. What served before still does."),
+        }
+        snapshots.extend(sources.iter().map(|source| Snapshot::of(source)));
+        watch::until_changed(snapshots).await;
+    }
+}
+
+async fn load(dir: &Path, client: &Client, sources: &mut Vec<PathBuf>) -> Result<String> {
+    let app = AppFolder::open(dir)?;
+    check_manifest(&app)?;
+    let built = build(&app).await?;
+    *sources = built.sources;
+    let mut upload = Upload::prepare(built.component, checked_files(&app)?)?;
+    upload.send(client, NAME, true).await?;
+    let deployment = Deployment {
+        manifest: app.manifest_text,
+        version: Some(NAME.into()),
+        promote: true,
+        component: upload.component,
+        files: upload.files,
+    };
+    Ok(client.deploy(NAME, &deployment).await?.url)
+}

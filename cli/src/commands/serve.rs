@@ -1,0 +1,98 @@
+//! `gale serve`, and what `gale dev` shares with it.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use gale_runtime::{Config, Node, Options};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The folder that holds all of the node's data
+    #[arg(long, value_name = "FOLDER")]
+    data: PathBuf,
+    #[command(flatten)]
+    listeners: Listeners,
+    /// Apps answer at APP.NAME
+    #[arg(long, value_name = "NAME", default_value = "localhost")]
+    domain: String,
+    /// A gale.toml with the node's limits
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Listeners {
+    /// Where apps answer
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080", value_parser = parse_address)]
+    listen: SocketAddr,
+    /// Where the admin API answers
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8000", value_parser = parse_address)]
+    admin_listen: SocketAddr,
+}
+
+/// Ctrl-C, or a service manager's request to stop.
+pub struct StopSignals([Signal; 2]);
+
+pub async fn run(Arguments { data, listeners, domain, config }: Arguments) -> Result<()> {
+    let config = config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+    let mut signals = StopSignals::catch()?;
+    let node = Node::start(Options { domain, config, ..listeners.with_data(data)? }).await?;
+    println!("Apps:  http://{}, as {}", node.address, node.url_of("APP"));
+    println!("Admin: http://{}, with the token in {}", node.admin_address, node.admin_token_file.display());
+    signals.next().await;
+    signals.drain(&node).await;
+    Ok(())
+}
+
+impl Listeners {
+    pub fn with_data(self, data: PathBuf) -> Result<Options> {
+        // On Linux this still leads to the running code after an upgrade has replaced the file.
+        let compiler =
+            if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        Ok(Options {
+            data,
+            listen: self.listen,
+            admin_listen: self.admin_listen,
+            domain: "localhost".into(),
+            config: Config::default(),
+            compiler,
+            disk: None,
+            is_development: false,
+        })
+    }
+}
+
+impl StopSignals {
+    pub fn catch() -> Result<Self> {
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+    }
+
+    pub async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => (),
+            _ = terminate.recv() => (),
+        }
+    }
+
+    /// A second signal cuts it short.
+    pub async fn drain(mut self, node: &Node) {
+        tokio::select! {
+            () = node.drain() => (),
+            () = self.next() => (),
+        }
+    }
+}
+
+/// A port alone is on loopback.
+fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    if let Ok(port) = text.parse::<u16>() {
+        return Ok(([127, 0, 0, 1], port).into());
+    }
+    let address = text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    address.ok_or_else(|| {
+        "write an address and a port, such as 127.0.0.1:8080, or 0.0.0.0:8080 for every network".into()
+    })
+}

@@ -1,0 +1,95 @@
+//! The `gale` command.
+
+mod app_folder;
+mod build;
+mod client;
+mod commands;
+mod login_file;
+mod sdk;
+mod upload;
+mod walk;
+mod watch;
+
+use std::io::{ErrorKind, IsTerminal};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use commands::{apps, deploy, dev, login, logs, new, serve};
+use tracing_subscriber::EnvFilter;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// App Engine that you can host, for WebAssembly apps
+#[derive(Parser)]
+#[command(name = "gale", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write a new app into a new folder
+    New(new::Arguments),
+    /// Build and serve one app, and reload it when its files change
+    Dev(dev::Arguments),
+    /// Run a node
+    Serve(serve::Arguments),
+    /// Save a node's address and token for the other commands
+    Login(login::Arguments),
+    /// Build and upload an app, and move its traffic to the new version
+    Deploy(deploy::Arguments),
+    /// List or delete a node's apps
+    Apps(apps::Arguments),
+    /// Show an app's log
+    Logs(logs::Arguments),
+    /// The node runs this in a child process
+    #[command(name = gale_runtime::COMPILE_COMMAND, hide = true)]
+    Compile { memory_bytes_max: u64 },
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::New(arguments) => new::run(arguments),
+        Command::Dev(arguments) => block_on(dev::run(arguments)),
+        Command::Serve(arguments) => block_on(serve::run(arguments)),
+        Command::Login(arguments) => block_on(login::run(arguments)),
+        Command::Deploy(arguments) => block_on(deploy::run(arguments)),
+        Command::Apps(arguments) => block_on(apps::run(arguments)),
+        Command::Logs(arguments) => block_on(logs::run(arguments)),
+        Command::Compile { memory_bytes_max } => {
+            let outcome = gale_runtime::compile_standard_input(memory_bytes_max)
+                .inspect_err(|cause| eprintln!("{cause}"));
+            return ExitCode::from(u8::from(outcome.is_err()));
+        }
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        // A reader such as `head` has seen enough.
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let filter = EnvFilter::try_from_env("GALE_LOG").unwrap_or_else(|_| "error,gale=info".into());
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .init();
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(command);
+    runtime.shutdown_background();
+    outcome
+}

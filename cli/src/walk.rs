@@ -1,0 +1,71 @@
+//! Which files in an app's folder are the app's own.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use gale_runtime::api::FILES_MAX;
+use ignore::{DirEntry, WalkBuilder};
+
+use crate::app_folder::AppFolder;
+use crate::sdk;
+
+const IGNORE_FILE: &str = ".gcloudignore";
+/// With this line, gcloud's ignore file takes in git's.
+const INCLUDE_GITIGNORE: &str = "#!include:.gitignore";
+
+/// Hidden files, what tools put there, and a node's data folder, which holds its token.
+pub fn is_foreign(entry: &DirEntry) -> bool {
+    let name = entry.file_name().to_string_lossy();
+    let is_data_folder =
+        || entry.file_type().is_some_and(|kind| kind.is_dir()) && entry.path().join("admin-token").exists();
+    (name.starts_with('.') && name != ".well-known")
+        || name == "node_modules"
+        || (entry.depth() == 1 && (name == "target" || name == sdk::FOLDER))
+        || is_data_folder()
+}
+
+/// By their paths inside the folder.
+pub fn files_to_upload(app: &AppFolder) -> Result<BTreeMap<String, PathBuf>> {
+    let mut walk = WalkBuilder::new(&app.path);
+    if std::fs::read_to_string(app.path.join(IGNORE_FILE))
+        .is_ok_and(|rules| rules.contains(INCLUDE_GITIGNORE))
+    {
+        walk.add_custom_ignore_filename(".gitignore");
+    }
+    let (root, manifest) = (app.path.clone(), app.manifest.clone());
+    let is_wanted = move |entry: &DirEntry| {
+        !is_foreign(entry) && !manifest.skips(&relative(&root, entry).to_string_lossy())
+    };
+    let mut files = BTreeMap::new();
+    for entry in
+        walk.standard_filters(false).add_custom_ignore_filename(IGNORE_FILE).filter_entry(is_wanted).build()
+    {
+        let entry = entry.context("cannot read the app's folder")?;
+        let path = relative(&app.path, &entry);
+        let name = path
+            .to_str()
+            .with_context(|| format!("the name of {} is not UTF-8; rename it", path.display()))?;
+        let is_component = app.manifest.entrypoint.as_deref() == Some(name);
+        let needs_handler = is_component || name.split('/').any(|part| part == ".well-known");
+        match entry.file_type() {
+            _ if needs_handler && !app.manifest.publishes(name) => (),
+            Some(kind) if kind.is_symlink() => {
+                bail!(
+                    "{name} is a link, which a deploy does not follow; copy what it leads to, or name it in `skip_files`"
+                )
+            }
+            Some(kind) if kind.is_file() => drop(files.insert(name.to_owned(), entry.path().to_owned())),
+            _ => (),
+        }
+        ensure!(
+            files.len() <= FILES_MAX,
+            "the app has over {FILES_MAX} files; leave some out with `skip_files` or {IGNORE_FILE}"
+        );
+    }
+    Ok(files)
+}
+
+fn relative<'a>(root: &Path, entry: &'a DirEntry) -> &'a Path {
+    entry.path().strip_prefix(root).unwrap_or(entry.path())
+}

@@ -1,0 +1,56 @@
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+use tokio::process::Command;
+
+use crate::support::*;
+
+fn fill(file: &Path) {
+    let mut ballast = fs::File::create(file).unwrap();
+    while ballast.write_all(&[1; 4096]).is_ok() {}
+}
+
+#[tokio::test]
+async fn a_full_disk_is_named_and_loses_nothing() {
+    let home = tempfile::tempdir().unwrap();
+    run(Command::new("mount").args(["-t", "tmpfs", "-o", "size=128m", "gale-test"]).arg(home.path()))
+        .await
+        .unwrap();
+    fs::write(home.path().join("gale.toml"), "").unwrap();
+    let ballast = home.path().join("ballast");
+    let node = Node::start_in(home).await;
+    node.deploy("app", &App::guestbook(), &[]).await.unwrap();
+    assert_eq!(node.sign("before").await.unwrap(), 303);
+
+    fill(&ballast);
+    let mut large = vec![0; 8 << 20];
+    fastrand::Rng::with_seed(1).fill(&mut large);
+    assert_has(
+        node.deploy("app", &App::of("hello", "").with("large", large), &[]).await.unwrap_err(),
+        "disk is full",
+    );
+    let mut acknowledged = vec!["before".to_owned()];
+    // The log's file has some room left in it.
+    let refusal = loop {
+        let text = format!("{}{}", acknowledged.len(), "x".repeat(9000));
+        match node.sign(&text).await.unwrap() {
+            status if status == 303 => acknowledged.insert(0, text),
+            status => break status,
+        }
+    };
+    assert_eq!(refusal, 503);
+    assert_has(node.logs("app").await, "the disk is full");
+    assert!(node.greetings().await == acknowledged);
+
+    let node = Node::start_in(node.kill().await).await;
+    assert!(node.greetings().await == acknowledged);
+    fs::remove_file(ballast).unwrap();
+    eventually("writes work again", async || (node.sign("after").await.unwrap() == 303).then_some(())).await;
+    acknowledged.insert(0, "after".into());
+    let node = Node::start_in(node.kill().await).await;
+    assert!(node.greetings().await == acknowledged);
+
+    let home = node.kill().await;
+    run(Command::new("umount").arg(home.path())).await.unwrap();
+}

@@ -1,0 +1,6 @@
+//! Tests that need another program or a mount of their own. `make test-system` provides both.
+
+mod browser;
+mod full_disk;
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,4 @@
+use axum::Router;
+use axum::routing::get;
+
+gale::serve!(Router::new().route("/", get(async || "Hello, world\n")));

@@ -1,0 +1,73 @@
+//! The admin API, which the CLI calls. Everything but `/healthz` needs the token.
+
+mod handlers;
+
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{delete, get, post, put};
+use axum::{Json, Router};
+use headers::authorization::Bearer;
+use headers::{Authorization, HeaderMapExt};
+use http::{StatusCode, header};
+use hyper_util::service::TowerToHyperService;
+use tower::ServiceBuilder;
+
+use crate::api::Refusal;
+use crate::error::Error;
+use crate::platform::Platform;
+use crate::token::Tokens;
+
+/// Room for the longest list of files.
+const JSON_BYTES_MAX: usize = 32 << 20;
+
+pub fn service(platform: Arc<Platform>, tokens: Tokens) -> TowerToHyperService<Router> {
+    let guards = ServiceBuilder::new()
+        .layer(middleware::from_fn_with_state(Arc::new(tokens), require_token))
+        .layer(DefaultBodyLimit::max(JSON_BYTES_MAX));
+    let router = Router::new()
+        .route("/api/v1/apps", get(handlers::list_apps))
+        .route("/api/v1/apps/{app}", delete(handlers::delete_app))
+        .route("/api/v1/apps/{app}/missing-files", post(handlers::missing_files))
+        .route("/api/v1/apps/{app}/files/{digest}", put(handlers::upload))
+        .route("/api/v1/apps/{app}/versions", post(handlers::deploy))
+        .route("/api/v1/apps/{app}/logs", get(handlers::logs))
+        .route_layer(guards)
+        .route("/healthz", get(async || "ok\n"))
+        .fallback(async || {
+            refuse(StatusCode::NOT_FOUND, "this is Gale's admin address, and it has no such route")
+        })
+        .with_state(platform);
+    TowerToHyperService::new(router)
+}
+
+async fn require_token(State(tokens): State<Arc<Tokens>>, request: Request, next: Next) -> Response {
+    let cause = match request.headers().typed_get::<Authorization<Bearer>>() {
+        Some(bearer) if tokens.accepts(bearer.token()) => return next.run(request).await,
+        Some(_) => "the node refused the token",
+        None => "the request has no token",
+    };
+    let refusal = refuse(
+        StatusCode::UNAUTHORIZED,
+        &format!("{cause}; the right one is in `admin-token`, in the node's data folder"),
+    );
+    ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
+}
+
+fn refuse(status: StatusCode, cause: &str) -> Response {
+    (status, Json(Refusal { error: cause.into() })).into_response()
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let status = match self {
+            Self::Invalid(_) => StatusCode::BAD_REQUEST,
+            Self::NotFound(_) => StatusCode::NOT_FOUND,
+            Self::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+            Self::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        refuse(status, &self.to_string())
+    }
+}

@@ -1,0 +1,79 @@
+//! The admin API's messages and limits, which the node and the CLI share.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::Digest;
+
+pub const FILES_MAX: usize = 20_000;
+pub const FILE_BYTES_MAX: u64 = 256 << 20;
+pub const VERSION_BYTES_MAX: u64 = 2 << 30;
+pub const ERROR_PAGE_BYTES_MAX: u64 = 10 << 10;
+pub const LOG_ENTRIES_MAX: usize = 10_000;
+
+#[derive(Serialize, Deserialize)]
+pub struct Refusal {
+    pub error: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AppSummary {
+    pub id: String,
+    pub created: Timestamp,
+    pub services: Vec<ServiceSummary>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ServiceSummary {
+    pub name: String,
+    pub url: String,
+    /// The version that has the traffic.
+    pub version: String,
+    pub deployed: Timestamp,
+}
+
+/// Every file that it names must have been uploaded.
+#[derive(Serialize, Deserialize)]
+pub struct Deployment {
+    /// The text of `app.yaml`.
+    pub manifest: String,
+    pub version: Option<String>,
+    pub promote: bool,
+    pub component: Digest,
+    /// By path, with `/` between its parts.
+    pub files: BTreeMap<String, Digest>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Deployed {
+    pub service: String,
+    pub version: String,
+    pub has_traffic: bool,
+    pub url: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct LogQuery {
+    /// The `position` of an earlier answer, or zero.
+    pub after: i64,
+    pub limit: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct LogPage {
+    pub entries: Vec<LogEntry>,
+    pub position: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct LogEntry {
+    pub at: Timestamp,
+    /// `debug`, `info`, `warning`, `error`, or `request` for the line that each request gets.
+    pub level: String,
+    pub service: String,
+    pub version: String,
+    pub request_id: Option<String>,
+    pub message: String,
+}

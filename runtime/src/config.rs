@@ -1,0 +1,134 @@
+//! `gale.toml`: the operator's ceilings, and the sizes of the pool and its queues.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use bytesize::ByteSize;
+use serde::{Deserialize, Deserializer, de};
+
+/// Each takes 16 GiB of address space, of which a process has 128 TiB.
+const INSTANCES_MAX: u32 = 4096;
+const MEMORY_MIN: ByteSize = ByteSize::mib(16);
+/// For a machine that does not say how much it has.
+const MEMORY_ASSUMED: ByteSize = ByteSize::gib(4);
+const DURATION_MAX: Duration = Duration::from_secs(365 * 24 * 3600);
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub(crate) https: bool,
+    pub(crate) connections: NonZeroUsize,
+    pub(crate) instances: NonZeroU32,
+    app_instances: Option<NonZeroU32>,
+    pub(crate) app_queue: usize,
+    memory: Option<ByteSize>,
+    app_memory: Option<ByteSize>,
+    pub(crate) request_body: ByteSize,
+    #[serde(deserialize_with = "duration")]
+    pub(crate) request_timeout: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub(crate) idle_timeout: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub(crate) drain_timeout: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub(crate) compile_timeout: Duration,
+    pub(crate) compile_memory: ByteSize,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            https: false,
+            connections: const { NonZeroUsize::new(20_000).unwrap() },
+            instances: const { NonZeroU32::new(512).unwrap() },
+            app_instances: None,
+            app_queue: 4096,
+            memory: None,
+            app_memory: None,
+            request_body: ByteSize::mib(256),
+            request_timeout: Duration::from_secs(3600),
+            idle_timeout: Duration::from_secs(300),
+            drain_timeout: Duration::from_secs(30),
+            compile_timeout: Duration::from_secs(300),
+            compile_memory: ByteSize::gib(4),
+        }
+    }
+}
+
+impl Config {
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let read = || Self::parse(&std::fs::read_to_string(path)?);
+        read().with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    fn parse(text: &str) -> anyhow::Result<Self> {
+        let config: Self = toml::from_str(text)?;
+        ensure!(config.instances.get() <= INSTANCES_MAX, "`instances` may be at most {INSTANCES_MAX}");
+        let sizes = [
+            ("memory", config.memory),
+            ("app_memory", config.app_memory),
+            ("compile_memory", Some(config.compile_memory)),
+        ];
+        for (key, size) in sizes {
+            ensure!(
+                size.is_none_or(|size| size >= MEMORY_MIN),
+                "`{key}` must be at least {MEMORY_MIN}; give it a unit, as in \"2 GiB\""
+            );
+        }
+        Ok(config)
+    }
+
+    /// By default a quarter of the node's, so that no app can take them all.
+    pub(crate) fn app_instances(&self) -> u32 {
+        self.app_instances.map_or(self.instances.get().div_ceil(4), NonZeroU32::get)
+    }
+
+    /// By default half of what the machine, or the node's container, has.
+    pub(crate) fn memory_bytes(&self) -> usize {
+        let of_machine = || {
+            let Ok(mut system) = sysinfo::System::new() else { return MEMORY_ASSUMED.0 };
+            system.refresh_memory();
+            system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+        };
+        self.memory.map_or_else(|| of_machine() / 2, |size| size.0) as usize
+    }
+
+    pub(crate) fn app_memory_bytes(&self) -> usize {
+        self.app_memory.map_or_else(|| self.memory_bytes() / 2, |size| size.0 as usize)
+    }
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    let advice = "write a time of up to a year, with its unit and in quotes, such as \"30s\" or \"5m\"";
+    let text = String::deserialize(deserializer).map_err(|_| de::Error::custom(advice))?;
+    humantime::parse_duration(&text)
+        .ok()
+        .filter(|time| *time <= DURATION_MAX)
+        .ok_or_else(|| de::Error::custom(advice))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_from_windows_is_read() {
+        let config =
+            Config::parse("\u{feff}memory = \"1 GiB\"\r\ndrain_timeout = \"1m 30s\"\r\ninstances = 8\r\n")
+                .unwrap();
+        assert_eq!((config.app_memory_bytes(), config.app_instances()), (512 << 20, 2));
+        assert_eq!(config.drain_timeout, Duration::from_secs(90));
+    }
+
+    #[test]
+    fn a_mistake_is_refused_with_its_key() {
+        for line in
+            ["instances = 0", "instances = 5000", "memory = 512", "drain_timeout = 30", "instance = 4"]
+        {
+            let refusal = Config::parse(line).unwrap_err().to_string();
+            assert!(refusal.contains(line.split(' ').next().unwrap()), "{refusal}");
+        }
+    }
+}

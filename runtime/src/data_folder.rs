@@ -1,0 +1,106 @@
+//! The folder that a node keeps everything in, and which only one node may use at a time.
+//!
+//! ```text
+//! lock          held by the running node
+//! admin-token
+//! storage/      the Chubby cell and GFS's chunks: all that must be kept
+//! cache/        sled's index, compiled code and apps' unpacked files: all of it can be rebuilt
+//! ```
+
+use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use gale_machine::{Disk, LocalDisk};
+
+const SLED_CACHE_BYTES: u64 = 1 << 20;
+const SLED_SEGMENT_BYTES: usize = 256 << 10;
+
+pub struct DataFolder {
+    path: PathBuf,
+    _lock: File,
+}
+
+pub struct Indexes {
+    pub compiled_code: sled::Tree,
+    pub chunks: sled::Tree,
+}
+
+impl DataFolder {
+    pub fn lock(path: &Path) -> Result<Self> {
+        let open = || -> std::io::Result<File> {
+            if !path.exists() {
+                LocalDisk::at(path)?;
+                fs::set_permissions(path, fs::Permissions::from_mode(0o700))?;
+            }
+            File::options().create(true).truncate(false).write(true).open(path.join("lock"))
+        };
+        let cannot_use = || format!("cannot use {} as the data folder", path.display());
+        let lock = open().with_context(cannot_use)?;
+        match lock.try_lock() {
+            Ok(()) => (),
+            Err(TryLockError::WouldBlock) => {
+                bail!(
+                    "the data folder {} is in use by another process; stop that one, or choose another folder with --data",
+                    path.display()
+                )
+            }
+            Err(TryLockError::Error(error)) => return Err(error).with_context(cannot_use),
+        }
+        let folder = Self { path: std::path::absolute(path)?, _lock: lock };
+        // A node that was killed leaves these behind.
+        let _ = fs::remove_dir_all(folder.unpacked_files());
+        Ok(folder)
+    }
+
+    pub fn storage(&self) -> std::io::Result<Arc<dyn Disk>> {
+        Ok(Arc::new(LocalDisk::at(&self.path.join("storage"))?))
+    }
+
+    pub fn admin_token(&self) -> PathBuf {
+        self.path.join("admin-token")
+    }
+
+    pub fn compiled_code(&self) -> PathBuf {
+        self.path.join("cache/code")
+    }
+
+    pub fn unpacked_files(&self) -> PathBuf {
+        self.path.join("cache/files")
+    }
+
+    /// Starts afresh if sled's folder is damaged, and in a temporary one if the disk is full.
+    pub fn indexes(&self) -> Result<Indexes> {
+        let path = self.path.join("cache/sled");
+        let settings = || {
+            sled::Config::new()
+                .cache_capacity(SLED_CACHE_BYTES)
+                .segment_size(SLED_SEGMENT_BYTES)
+                .flush_every_ms(None)
+        };
+        let rebuild = |cause| {
+            tracing::warn!("rebuilding {}: {cause}", path.display());
+            let _ = fs::remove_dir_all(&path);
+            Indexes::open(settings().path(&path))
+        };
+        Indexes::open(settings().path(&path))
+            .or_else(rebuild)
+            .or_else(|_| Indexes::open(settings().temporary(true)))
+    }
+}
+
+impl Indexes {
+    fn open(settings: sled::Config) -> Result<Self> {
+        let open = || {
+            let database = settings.open()?;
+            Ok(Self {
+                compiled_code: database.open_tree("compiled-code")?,
+                chunks: database.open_tree("chunks")?,
+            })
+        };
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(open))
+            .unwrap_or_else(|_| bail!("sled panicked on it"))
+    }
+}

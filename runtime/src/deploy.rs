@@ -1,0 +1,219 @@
+//! Adds versions and deletes apps. A version is checked, compiled and started before one commit
+//! records it, so a deploy that fails changes nothing.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::stream;
+use gale_entities::OwnerId;
+use gale_machine::{Micros, random_id};
+use gale_manifest::Manifest;
+use gale_sandbox::Failure;
+use gale_services::logs::{Event, RequestId};
+
+use crate::Digest;
+use crate::api::{Deployed, Deployment, ERROR_PAGE_BYTES_MAX, FILES_MAX, VERSION_BYTES_MAX};
+use crate::apps::{App, DEFAULT_SERVICE};
+use crate::catalog::{AppRecord, VersionRecord};
+use crate::error::{Error, Result};
+use crate::platform::Platform;
+use crate::version::{LISTING_FORMAT, Listing, StoredFile, Version, load_code};
+
+/// App Engine's limit, over all of an app's services.
+const VERSIONS_MAX: usize = 210;
+/// For each service, of the versions that the node named.
+const UNNAMED_VERSIONS_KEPT: usize = 10;
+const PATH_BYTES_MAX: usize = 1000;
+const START_MESSAGES_MAX: usize = 20;
+
+/// Run it as a task: dropping it after the commit would leave the routes behind the catalog.
+pub async fn deploy(platform: Arc<Platform>, id: String, deployment: Deployment) -> Result<Deployed> {
+    let manifest =
+        Manifest::parse(&deployment.manifest).map_err(|problem| Error::Invalid(problem.to_string()))?;
+    if let Some(obstacle) = manifest.obstacles.first() {
+        return Err(Error::Invalid(obstacle.to_string()));
+    }
+    let chosen_name = deployment.version.clone().or(manifest.version.clone());
+    chosen_name.as_deref().map(gale_manifest::check_version).transpose().map_err(Error::Invalid)?;
+    // Compiling may take minutes, so it happens before the lock and is found in the cache later.
+    uploaded_size(&platform, &id, deployment.component).await?;
+    load_code(&platform, &id, deployment.component).await?;
+
+    let _changing = platform.changing.lock().await;
+    let now = platform.now();
+    let mut versions = platform.catalog.versions(&id).await?;
+    let added = VersionRecord {
+        service: manifest.service.clone(),
+        is_named_by_user: chosen_name.is_some(),
+        name: chosen_name.unwrap_or_else(|| unused_name(now, &versions)),
+        deployed: now,
+        listing: store_listing(&platform, &id, &manifest, &deployment).await?,
+        manifest: deployment.manifest,
+        component: deployment.component,
+    };
+    let existing = platform.catalog.app(&id).await?;
+    let is_new = existing.is_none();
+    if is_new && added.service != DEFAULT_SERVICE && !platform.addresses.is_development() {
+        return Err(Error::Invalid(format!(
+            "the app {id} does not exist; deploy its `default` service before `{}`",
+            added.service
+        )));
+    }
+    // Zero is the platform's own.
+    let create = || AppRecord {
+        id: id.clone(),
+        owner: OwnerId(random_id().max(1)),
+        created: now,
+        serving: BTreeMap::new(),
+    };
+    let mut record = existing.unwrap_or_else(create);
+    if deployment.promote || !record.serving.contains_key(&added.service) {
+        record.serving.insert(added.service.clone(), added.name.clone());
+    }
+    let removed = make_room(&mut versions, &added, &record)?;
+
+    let known =
+        platform.apps.get(&id).map(|routes| routes.app.clone()).filter(|app| app.owner == record.owner);
+    let app = known.unwrap_or_else(|| App::new(&platform, &record));
+    let version = Version::new(app.clone(), added.clone());
+    if let Err(error) = start(&platform, &version).await {
+        if is_new {
+            let _ = platform.logs.erase(record.owner).await;
+        }
+        return Err(error);
+    }
+    platform.catalog.record_deploy(&record, &added, &removed).await?;
+
+    let has_traffic = record.serving.get(&added.service) == Some(&added.name);
+    let url = platform.addresses.url(&id, &added.service, (!has_traffic).then_some(&added.name));
+    let deployed = Deployed { service: added.service.clone(), version: added.name.clone(), has_traffic, url };
+    versions.push(added);
+    platform.apps.publish(app, record, versions, Some(version));
+    platform.cleanup_wanted.notify_one();
+    Ok(deployed)
+}
+
+/// The app stops serving at once. The janitor erases its data when its last request has ended.
+pub async fn delete_app(platform: Arc<Platform>, id: String) -> Result<()> {
+    let _changing = platform.changing.lock().await;
+    let record = platform.catalog.app(&id).await?.ok_or_else(|| no_such_app(&id))?;
+    platform.catalog.delete_app(&record).await?;
+    platform.apps.remove(&id);
+    platform.cleanup_wanted.notify_one();
+    if let Err(error) = platform.objects.delete_all_of(&id).await {
+        tracing::warn!("the files of {id} will be deleted later: {error}");
+    }
+    Ok(())
+}
+
+pub fn no_such_app(id: &str) -> Error {
+    Error::NotFound(format!("the node has no app {id}; `gale apps list` shows those that it has"))
+}
+
+async fn uploaded_size(platform: &Platform, app: &str, digest: Digest) -> Result<u64> {
+    platform
+        .objects
+        .size(app, digest)
+        .await?
+        .ok_or_else(|| Error::Invalid(format!("the file {digest} has not been uploaded; deploy again")))
+}
+
+async fn store_listing(
+    platform: &Platform,
+    app: &str,
+    manifest: &Manifest,
+    deployment: &Deployment,
+) -> Result<Digest> {
+    let files = &deployment.files;
+    if files.len() > FILES_MAX {
+        return Err(Error::Invalid(format!("a version may have at most {FILES_MAX} files")));
+    }
+    let mut total_bytes = uploaded_size(platform, app, deployment.component).await?;
+    let mut listing = Listing::new();
+    for (path, &digest) in files {
+        let is_plain = path.len() <= PATH_BYTES_MAX
+            && path.split('/').all(|part| !matches!(part, "" | "." | "..") && !part.contains('\0'));
+        if !is_plain || path.match_indices('/').any(|(end, _)| files.contains_key(&path[..end])) {
+            return Err(Error::Invalid(format!(
+                "{path:?} is not a path of up to {PATH_BYTES_MAX} bytes to a file inside the app's folder"
+            )));
+        }
+        let size_bytes = uploaded_size(platform, app, digest).await?;
+        total_bytes += size_bytes;
+        listing.insert(path.clone(), StoredFile { digest, size_bytes });
+    }
+    if total_bytes > VERSION_BYTES_MAX {
+        return Err(Error::Invalid(format!(
+            "a version's files may have at most {} GiB in all",
+            VERSION_BYTES_MAX >> 30
+        )));
+    }
+    for page in manifest.error_pages() {
+        if listing.get(&page.file).is_none_or(|file| file.size_bytes > ERROR_PAGE_BYTES_MAX) {
+            return Err(Error::Invalid(format!(
+                "the error page {} must be a file of at most 10 KiB in the upload",
+                page.file
+            )));
+        }
+    }
+    let encoded = LISTING_FORMAT.encode(&listing);
+    let digest = Digest::of(&encoded);
+    if platform.objects.size(app, digest).await?.is_none() {
+        platform.objects.write(app, digest, stream::iter([Ok(encoded.into())])).await?;
+    }
+    Ok(digest)
+}
+
+/// The time, as App Engine names versions, or the first free second after it.
+fn unused_name(now: Micros, versions: &[VersionRecord]) -> String {
+    let name_at = |second| {
+        jiff::Timestamp::from_second(second).unwrap_or_default().strftime("%Y%m%dt%H%M%S").to_string()
+    };
+    let is_free = |name: &String| versions.iter().all(|version| version.name != *name);
+    (now / 1_000_000..).map(name_at).find(is_free).expect("the names do not run out")
+}
+
+/// Takes out of `versions` the one that `added` replaces, and the old ones, which it gives.
+fn make_room(
+    versions: &mut Vec<VersionRecord>,
+    added: &VersionRecord,
+    app: &AppRecord,
+) -> Result<Vec<VersionRecord>> {
+    versions.retain(|version| (&version.service, &version.name) != (&added.service, &added.name));
+    versions.sort_by_key(|version| std::cmp::Reverse(version.deployed));
+    let mut unnamed = usize::from(!added.is_named_by_user);
+    let is_old = |version: &mut VersionRecord| {
+        let is_candidate = version.service == added.service && !version.is_named_by_user;
+        unnamed += usize::from(is_candidate);
+        is_candidate
+            && unnamed > UNNAMED_VERSIONS_KEPT
+            && app.serving.get(&version.service) != Some(&version.name)
+    };
+    let removed = versions.extract_if(.., is_old).collect();
+    if versions.len() >= VERSIONS_MAX {
+        return Err(Error::Invalid(format!(
+            "an app may have at most {VERSIONS_MAX} versions; replace one, by giving its name to --version"
+        )));
+    }
+    Ok(removed)
+}
+
+async fn start(platform: &Arc<Platform>, version: &Arc<Version>) -> Result<()> {
+    let loaded = version.load(platform).await?;
+    let id = RequestId(random_id());
+    // An app that is too busy to try must still be able to take the version that mends it.
+    let Err(Failure::Crashed(cause)) = version.program(platform, &loaded).await?.warm_up(id).await else {
+        return Ok(());
+    };
+    let mut report = String::from("the new version does not start:");
+    let tail = platform
+        .logs
+        .tail(version.app.owner, version.record.deployed - 1, crate::api::LOG_ENTRIES_MAX)
+        .await?;
+    for entry in tail.entries.iter().filter(|entry| entry.request == id).take(START_MESSAGES_MAX) {
+        if let Event::Message { text, .. } = &entry.event {
+            report += &format!("\n{text}");
+        }
+    }
+    Err(Error::Invalid(format!("{report}\n{cause}")))
+}

@@ -1,0 +1,62 @@
+//! Why the node could not do what it was asked, in words for the person who asked.
+
+use gale_machine::FormatError;
+use gale_sandbox::LoadError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("the node's disk is full; free some space there, and try again")]
+    DiskFull,
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl From<gale_entities::Error> for Error {
+    fn from(error: gale_entities::Error) -> Self {
+        match error {
+            gale_entities::Error::DiskFull => Self::DiskFull,
+            other => Self::Unavailable(other.to_string()),
+        }
+    }
+}
+
+impl From<gale_bigtable::Error> for Error {
+    fn from(error: gale_bigtable::Error) -> Self {
+        gale_entities::Error::from(error).into()
+    }
+}
+
+impl From<gale_gfs::Error> for Error {
+    fn from(error: gale_gfs::Error) -> Self {
+        gale_bigtable::Error::from(error).into()
+    }
+}
+
+impl From<FormatError> for Error {
+    fn from(error: FormatError) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+impl From<LoadError> for Error {
+    fn from(error: LoadError) -> Self {
+        match error {
+            LoadError::Rejected(cause) => {
+                Self::Invalid(format!("the app's WebAssembly file cannot run: {cause}"))
+            }
+            LoadError::Unavailable(cause) => Self::Unavailable(cause),
+        }
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::Unavailable(format!("the node stopped work on this: {error}"))
+    }
+}

@@ -1,0 +1,128 @@
+//! The errors that the front end answers itself. None shows a visitor anything of the app's insides.
+
+use askama::Template;
+use gale_manifest::ErrorKind;
+use gale_sandbox::{Body, Failure};
+use gale_services::logs::RequestId;
+use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderValue, Response, StatusCode};
+
+use super::static_files::media_type;
+use super::{FrontEnd, Visit, whole};
+
+pub enum Problem {
+    NoHost,
+    NoApp { pattern: String },
+    NotBuilt,
+    NotFound,
+    StaticMethod,
+    BodyTooLarge { size_max: u64 },
+    BodyIncomplete,
+    Crashed,
+    Overloaded,
+    Unavailable,
+    Timeout,
+}
+
+#[derive(Template)]
+#[template(
+    ext = "html",
+    source = r#"<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>{{ status }}</title>
+<body style="max-width: 36rem; margin: 15vh auto; padding: 0 1rem; font: 1rem/1.5 system-ui, sans-serif">
+<h1>{{ status }}</h1>
+<p>{{ explanation }}</p>
+{% if let Some(id) = id %}<p><small>Request {{ id }}</small></p>{% endif %}
+"#
+)]
+struct Page {
+    status: StatusCode,
+    explanation: String,
+    id: Option<RequestId>,
+}
+
+impl Problem {
+    /// The app's page from `error_handlers` if it has one, or else Gale's.
+    pub(super) async fn page(self, front_end: &FrontEnd, visit: &Visit<'_>) -> Response<Body> {
+        let mut response = self.own_page(Some(visit.id));
+        let kind = match self {
+            Self::Timeout => ErrorKind::Timeout,
+            Self::Overloaded => ErrorKind::OverQuota,
+            Self::Crashed | Self::Unavailable => ErrorKind::Default,
+            _ => return response,
+        };
+        if let Some(page) = visit.loaded.manifest.error_page(kind)
+            && let Some(file) = visit.loaded.files.get(&page.file)
+            && let Ok(contents) =
+                front_end.static_files.contents(&front_end.platform, visit, file.digest, false).await
+        {
+            response
+                .headers_mut()
+                .insert(CONTENT_TYPE, page.mime_type.clone().unwrap_or_else(|| media_type(&page.file)));
+            *response.body_mut() = whole(contents);
+        }
+        response
+    }
+
+    pub fn own_page(&self, id: Option<RequestId>) -> Response<Body> {
+        let (status, explanation) = self.describe();
+        let mut response = Response::new(whole(Page { status, explanation, id }.to_string()));
+        *response.status_mut() = status;
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8"));
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        match status {
+            StatusCode::METHOD_NOT_ALLOWED => headers.insert(ALLOW, HeaderValue::from_static("GET, HEAD")),
+            StatusCode::SERVICE_UNAVAILABLE => headers.insert(RETRY_AFTER, HeaderValue::from_static("1")),
+            _ => None,
+        };
+        response
+    }
+
+    fn describe(&self) -> (StatusCode, String) {
+        let (status, explanation) = match self {
+            Self::NoHost => (StatusCode::BAD_REQUEST, "The request must have one valid Host header."),
+            Self::NoApp { pattern } => {
+                (StatusCode::NOT_FOUND, &*format!("No app has this address. Apps answer at {pattern}."))
+            }
+            Self::NotBuilt => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "The app is not built yet. The terminal that runs gale dev says why.",
+            ),
+            Self::NotFound => (StatusCode::NOT_FOUND, "There is nothing at this address."),
+            Self::StaticMethod => {
+                (StatusCode::METHOD_NOT_ALLOWED, "This address is a file, which can only be read.")
+            }
+            Self::BodyTooLarge { size_max } => (
+                StatusCode::PAYLOAD_TOO_LARGE,
+                &*format!("A request's body may have at most {size_max} bytes."),
+            ),
+            Self::BodyIncomplete => (StatusCode::REQUEST_TIMEOUT, "The request's body did not all arrive."),
+            Self::Crashed => {
+                (StatusCode::INTERNAL_SERVER_ERROR, "The app failed on this request. Its log has the cause.")
+            }
+            Self::Overloaded => {
+                (StatusCode::SERVICE_UNAVAILABLE, "The app is too busy. Try again in a moment.")
+            }
+            Self::Unavailable => {
+                (StatusCode::SERVICE_UNAVAILABLE, "The app cannot be served just now. Its log has the cause.")
+            }
+            Self::Timeout => (StatusCode::GATEWAY_TIMEOUT, "The app took too long to answer."),
+        };
+        (status, explanation.into())
+    }
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Overloaded(_) => Self::Overloaded,
+            Failure::TimedOut => Self::Timeout,
+            Failure::Crashed(_) => Self::Crashed,
+        }
+    }
+}

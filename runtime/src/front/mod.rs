@@ -1,0 +1,205 @@
+//! The front end: finds a request's version by its host name, and its handler by its path.
+
+mod addresses;
+mod compression;
+mod error_page;
+mod request_body;
+mod request_headers;
+mod static_files;
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use gale_manifest::{Handler, Route, Secure};
+use gale_sandbox::Body;
+use gale_services::logs::{Event, Level, RequestId};
+use http::header::{HOST, LOCATION};
+use http::request::Parts;
+use http::{HeaderValue, Request, Response};
+use http_body_util::{Either, Full};
+use hyper::body::Incoming;
+use hyper::service::{Service, service_fn};
+use percent_encoding::percent_decode_str;
+use tokio::time::{Instant, timeout_at};
+
+pub use addresses::Addresses;
+use error_page::Problem;
+use request_headers::Client;
+use static_files::StaticFiles;
+
+use crate::error::Error;
+use crate::platform::Platform;
+use crate::version::{Loaded, Version};
+
+const LOGGED_BYTES_MAX: usize = 1024;
+
+pub struct FrontEnd {
+    platform: Arc<Platform>,
+    static_files: StaticFiles,
+}
+
+/// What one connection's requests share.
+struct Connection {
+    front_end: Arc<FrontEnd>,
+    client: Client,
+}
+
+/// A request whose version is known.
+struct Visit<'a> {
+    id: RequestId,
+    began: Instant,
+    client: &'a Client,
+    version: &'a Arc<Version>,
+    loaded: &'a Arc<Loaded>,
+}
+
+impl FrontEnd {
+    pub fn new(platform: Arc<Platform>) -> Self {
+        Self { platform, static_files: StaticFiles::default() }
+    }
+
+    pub fn service_for(
+        self: &Arc<Self>,
+        address: SocketAddr,
+    ) -> impl Service<Request<Incoming>, Response = Response<Body>, Error = Infallible, Future: Send> + use<>
+    {
+        let client = Client::new(address.ip(), self.platform.config.https);
+        let connection = Arc::new(Connection { front_end: self.clone(), client });
+        service_fn(move |request| {
+            let connection = connection.clone();
+            async move { Ok(connection.front_end.handle(&connection.client, request).await) }
+        })
+    }
+
+    async fn handle(&self, client: &Client, request: Request<Incoming>) -> Response<Body> {
+        let (began, id) = (Instant::now(), RequestId(fastrand::u64(1..)));
+        let (mut head, body) = request.into_parts();
+        let version = match self.find_version(&mut head) {
+            Ok(version) => version,
+            Err(problem) => return problem.own_page(None),
+        };
+        let (method, uri) = (head.method.clone(), head.uri.clone());
+        let response = match version.load(&self.platform).await {
+            Ok(loaded) => {
+                let visit = Visit { id, began, client, version: &version, loaded: &loaded };
+                match self.route(&visit, uri.path(), head, body).await {
+                    Ok(response) => response,
+                    Err(problem) => Box::pin(problem.page(self, &visit)).await,
+                }
+            }
+            Err(error) => unavailable(&version, id, &error).own_page(Some(id)),
+        };
+        let event = Event::Answered {
+            method: clip(method.as_str()).into(),
+            path: clip(uri.path()).into(),
+            status: response.status().as_u16(),
+            latency_micros: began.elapsed().as_micros() as u64,
+        };
+        version.app.log.write(&version.source, id, event);
+        response
+    }
+
+    /// Leaves the request with exactly one `Host` header, which HTTP/2 does without.
+    fn find_version(&self, head: &mut Parts) -> Result<Arc<Version>, Problem> {
+        if let Some(authority) = head.uri.authority() {
+            head.headers
+                .insert(HOST, HeaderValue::from_str(authority.as_str()).map_err(|_| Problem::NoHost)?);
+        }
+        let mut hosts = head.headers.get_all(HOST).iter();
+        let (Some(Ok(host)), None) = (hosts.next().map(HeaderValue::to_str), hosts.next()) else {
+            return Err(Problem::NoHost);
+        };
+        let addresses = &self.platform.addresses;
+        if addresses.is_development() {
+            return self.platform.apps.newest_version().ok_or(Problem::NotBuilt);
+        }
+        let found =
+            addresses.with_names(host, |app, prefix| self.platform.apps.get(app)?.resolve(prefix).cloned());
+        found.ok_or_else(|| Problem::NoApp { pattern: addresses.authority("APP") })
+    }
+
+    async fn route(
+        &self,
+        visit: &Visit<'_>,
+        raw_path: &str,
+        head: Parts,
+        body: Incoming,
+    ) -> Result<Response<Body>, Problem> {
+        let path = percent_decode_str(raw_path).decode_utf8_lossy();
+        let stored = |file: &Option<String>| visit.loaded.files.get_key_value(file.as_deref()?);
+        let passes_on = |route: &Route| matches!(route, Route::Static { file, options, .. } if options.require_matching_file && stored(file).is_none());
+        let route =
+            visit.loaded.manifest.routes(&path).find(|route| !passes_on(route)).ok_or(Problem::NotFound)?;
+        let (Route::App { handler } | Route::Static { handler, .. }) = route;
+        if let Some(redirect) = self.redirect(handler, visit.client.is_https(&head), &head) {
+            return Ok(redirect);
+        }
+        match route {
+            Route::App { .. } => self.run_app(visit, head, body).await,
+            Route::Static { file, options, .. } => {
+                let (path, file) = stored(&file).ok_or(Problem::NotFound)?;
+                Box::pin(self.static_files.serve(&self.platform, visit, &head, path, *file, options)).await
+            }
+        }
+    }
+
+    fn redirect(&self, handler: &Handler, is_https: bool, head: &Parts) -> Option<Response<Body>> {
+        let (scheme, target) = match (handler.secure, is_https) {
+            _ if self.platform.addresses.is_development() => return None,
+            (Secure::Always, false) => ("https", head.uri.path_and_query()?.as_str()),
+            // The query may hold what should not cross the network in the clear.
+            (Secure::Never, true) => ("http", head.uri.path()),
+            _ => return None,
+        };
+        let host = addresses::without_port(head.headers.get(HOST)?.to_str().ok()?);
+        let response = Response::builder()
+            .status(handler.redirect_status)
+            .header(LOCATION, format!("{scheme}://{host}{target}"));
+        Some(response.body(whole(Bytes::new())).unwrap_or_else(|_| Problem::NoHost.own_page(None)))
+    }
+
+    async fn run_app(
+        &self,
+        visit: &Visit<'_>,
+        mut head: Parts,
+        body: Incoming,
+    ) -> Result<Response<Body>, Problem> {
+        let config = &self.platform.config;
+        let deadline = visit.began + visit.loaded.manifest.request_timeout.min(config.request_timeout);
+        let body = request_body::prepare(body, config.request_body.0, deadline).await?;
+        let program = timeout_at(deadline, visit.version.program(&self.platform, visit.loaded)).await;
+        let program = program.map_err(|_| Problem::Timeout)?.map_err(|error| visit.unavailable(&error))?;
+        let accepts_gzip = compression::is_accepted(&head.headers);
+        let is_https = visit.client.is_https(&head);
+        request_headers::rewrite(&mut head, visit, is_https);
+        let response =
+            program.serve(gale_sandbox::Request { id: visit.id, head, body, is_https, deadline }).await?;
+        Ok(compression::apply(response, accepts_gzip).await)
+    }
+}
+
+impl Visit<'_> {
+    fn unavailable(&self, error: &Error) -> Problem {
+        unavailable(self.version, self.id, error)
+    }
+}
+
+fn unavailable(version: &Version, id: RequestId, error: &Error) -> Problem {
+    tracing::warn!("cannot serve request {id} of {}: {error}", version.app.id);
+    version.app.log.write(
+        &version.source,
+        id,
+        Event::Message { level: Level::Error, text: error.to_string().into() },
+    );
+    Problem::Unavailable
+}
+
+fn whole(contents: impl Into<Bytes>) -> Body {
+    Either::Left(Full::new(contents.into()))
+}
+
+fn clip(text: &str) -> &str {
+    &text[..text.floor_char_boundary(LOGGED_BYTES_MAX)]
+}

@@ -1,0 +1,74 @@
+//! Frees what is no longer used: idle instances and code, deleted apps' data, and unnamed files.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::error::Result;
+use crate::platform::Platform;
+use crate::version::read_listing;
+
+/// In each `idle_timeout`, so that nothing overstays by more than a quarter of it.
+const IDLE_ROUNDS: u32 = 4;
+const IDLE_ROUND_MIN: Duration = Duration::from_millis(50);
+const CLEAN_EVERY: Duration = Duration::from_secs(3600);
+const CLEAN_AGAIN_AFTER: Duration = Duration::from_secs(10);
+
+pub async fn keep_unloading(platform: Arc<Platform>) {
+    let idle_timeout = platform.config.idle_timeout;
+    loop {
+        tokio::time::sleep((idle_timeout / IDLE_ROUNDS).max(IDLE_ROUND_MIN)).await;
+        platform.sandbox.evict_instances_idle_for(idle_timeout);
+        for routes in platform.apps.all() {
+            routes.versions().iter().for_each(|version| version.count_idle_round(IDLE_ROUNDS));
+        }
+    }
+}
+
+pub async fn keep_cleaning(platform: Arc<Platform>) {
+    loop {
+        // Deploys that follow one another are cleaned up after together.
+        tokio::time::sleep(CLEAN_AGAIN_AFTER).await;
+        match async { collect_files(&platform).await.and(erase_deleted_apps(&platform).await) }.await {
+            Ok(true) => drop(tokio::time::timeout(CLEAN_EVERY, platform.cleanup_wanted.notified()).await),
+            Ok(false) => (),
+            Err(error) => tracing::warn!("cannot clean up: {error}"),
+        }
+    }
+}
+
+/// Gives false if a deleted app still has a request running.
+async fn erase_deleted_apps(platform: &Platform) -> Result<bool> {
+    let mut is_done = true;
+    for owner in platform.catalog.owners_to_erase().await? {
+        if platform.datastore.is_in_use(owner) {
+            is_done = false;
+            continue;
+        }
+        platform.datastore.erase(owner).await?;
+        platform.logs.erase(owner).await?;
+        platform.catalog.finish_erasure(owner).await?;
+    }
+    Ok(is_done)
+}
+
+async fn collect_files(platform: &Platform) -> Result<()> {
+    let mut components = HashSet::new();
+    {
+        let _changing = platform.changing.lock().await;
+        let mut wanted = HashSet::new();
+        for app in platform.catalog.apps().await? {
+            for version in platform.catalog.versions(&app.id).await? {
+                let files =
+                    read_listing(platform, &app.id, &version).await?.into_values().map(|file| file.digest);
+                wanted.extend(
+                    files.chain([version.component, version.listing]).map(|digest| (app.id.clone(), digest)),
+                );
+                components.insert(version.component.to_string());
+            }
+        }
+        platform.objects.collect_garbage(&wanted).await?;
+    }
+    platform.sandbox.forget_code_except(components).await;
+    Ok(())
+}

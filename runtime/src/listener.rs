@@ -1,0 +1,134 @@
+//! Accepts connections, speaks HTTP/1.1 and HTTP/2 on them, and drains them at shutdown.
+
+use std::convert::Infallible;
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use anyhow::anyhow;
+use gale_sandbox::BoxError;
+use http::{Request, Response};
+use hyper::body::Incoming;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto::Builder;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+const BACKLOG: u32 = 4096;
+const HEAD_BYTES_MAX: usize = 64 << 10;
+const STREAMS_PER_CONNECTION_MAX: u32 = 256;
+/// A connection that starts no request for this long is closed, once its responses have ended.
+const IDLE_MAX: Duration = Duration::from_secs(60);
+/// Accepting fails while the process is out of files, which takes a moment to pass.
+const ACCEPT_AGAIN_AFTER: Duration = Duration::from_millis(50);
+
+pub struct Listener {
+    socket: TcpListener,
+    pub address: SocketAddr,
+}
+
+#[derive(Clone)]
+pub struct Connections {
+    pub stopping: CancellationToken,
+    pub tasks: TaskTracker,
+    pub count_max: usize,
+    /// How long a connection that is closing may take over its last responses.
+    pub linger_max: Duration,
+}
+
+impl Listener {
+    /// `flag` is the option by which the user chose the address.
+    pub fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<Self> {
+        let bind = || {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)?;
+            let socket = socket.listen(BACKLOG)?;
+            Ok(Self { address: socket.local_addr()?, socket })
+        };
+        bind().map_err(|error: std::io::Error| match error.kind() {
+            ErrorKind::AddrInUse => anyhow!("the address {address} is already in use; stop what listens there, or choose another with {flag}"),
+            _ => anyhow!("cannot listen on {address}: {error}; choose another address with {flag}"),
+        })
+    }
+
+    /// `service_for` is called once for each connection, with the client's address.
+    pub async fn serve<S, B>(self, connections: Connections, service_for: impl Fn(SocketAddr) -> S)
+    where
+        S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send>
+            + Send
+            + Sync
+            + 'static,
+        B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    {
+        let mut builder = Builder::new(TokioExecutor::new());
+        builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_MAX).max_buf_size(HEAD_BYTES_MAX);
+        builder
+            .http2()
+            .max_header_list_size(HEAD_BYTES_MAX as u32)
+            .max_concurrent_streams(STREAMS_PER_CONNECTION_MAX);
+        let builder = Arc::new(builder);
+        let room = Arc::new(Semaphore::new(connections.count_max));
+        let accept = async || (room.clone().acquire_owned().await, self.socket.accept().await);
+        while let Some((place, accepted)) = connections.stopping.run_until_cancelled(accept()).await {
+            match accepted {
+                Ok((stream, client)) => {
+                    let stopping = connections.stopping.child_token();
+                    let conversation = converse(
+                        builder.clone(),
+                        stream,
+                        service_for(client),
+                        stopping,
+                        connections.linger_max,
+                    );
+                    connections.tasks.spawn(async move { (conversation.await, drop(place)) });
+                }
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(ACCEPT_AGAIN_AFTER).await;
+                }
+            }
+        }
+    }
+}
+
+async fn converse<S, B>(
+    builder: Arc<Builder<TokioExecutor>>,
+    stream: TcpStream,
+    service: S,
+    stopping: CancellationToken,
+    linger_max: Duration,
+) where
+    S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send>
+        + Send
+        + Sync
+        + 'static,
+    B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+{
+    let _ = stream.set_nodelay(true);
+    let had_request = Arc::new(AtomicBool::new(false));
+    let noting = had_request.clone();
+    let service = service_fn(move |request| {
+        noting.store(true, Relaxed);
+        service.call(request)
+    });
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+    let idle = async {
+        tokio::time::sleep(IDLE_MAX).await;
+        while had_request.swap(false, Relaxed) {
+            tokio::time::sleep(IDLE_MAX).await;
+        }
+    };
+    tokio::select! {
+        biased;
+        _ = connection.as_mut() => return,
+        _ = stopping.run_until_cancelled(idle) => connection.as_mut().graceful_shutdown(),
+    }
+    let _ = tokio::time::timeout(linger_max, connection).await;
+}

@@ -1,0 +1,205 @@
+//! Starts a node's parts in order, and stops them.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread::available_parallelism;
+
+use anyhow::{Context, Result};
+use gale_bigtable::Bigtable;
+use gale_entities::Datastore;
+use gale_gfs::Inventory;
+use gale_machine::{BackgroundTask, Disk, SystemClock};
+use gale_sandbox::{Compiler, Sandbox};
+use gale_services::logs::Logs;
+use tokio::runtime::Runtime;
+
+use crate::apps::{App, Apps};
+use crate::catalog::Catalog;
+use crate::data_folder::DataFolder;
+use crate::front::{Addresses, FrontEnd};
+use crate::listener::{Connections, Listener};
+use crate::objects::Objects;
+use crate::platform::Platform;
+use crate::token::Tokens;
+use crate::{Config, admin, janitor};
+
+/// Given this argument and a number, [`Options::compiler`] must call [`compile_standard_input`](crate::compile_standard_input).
+pub const COMPILE_COMMAND: &str = "compile-component";
+/// So that a compaction, which computes, does not hold up the commit log.
+const STORAGE_THREADS_MIN: usize = 2;
+const ADMIN_CONNECTIONS_MAX: usize = 1024;
+
+pub struct Options {
+    pub data: PathBuf,
+    pub listen: SocketAddr,
+    pub admin_listen: SocketAddr,
+    pub domain: String,
+    pub config: Config,
+    pub compiler: PathBuf,
+    /// By default storage is in the data folder.
+    pub disk: Option<Arc<dyn Disk>>,
+    /// For `gale dev`: what was deployed last answers under any host name, without HTTPS redirects.
+    pub is_development: bool,
+}
+
+pub struct Node {
+    pub address: SocketAddr,
+    pub admin_address: SocketAddr,
+    pub admin_token: String,
+    pub admin_token_file: PathBuf,
+    platform: Arc<Platform>,
+    connections: Connections,
+    _janitors: [BackgroundTask; 2],
+    _storage: StorageRuntime,
+    _folder: DataFolder,
+}
+
+/// Storage has threads of its own, so that a log's sync never waits behind a guest.
+struct StorageRuntime(Option<Runtime>);
+
+impl Node {
+    /// Apps run on the caller's runtime. When this returns, both addresses answer.
+    pub async fn start(options: Options) -> Result<Self> {
+        let open_files_max =
+            rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
+        let folder = DataFolder::lock(&options.data)?;
+        let listener = Listener::bind(options.listen, "--listen")?;
+        let admin_listener = Listener::bind(options.admin_listen, "--admin-listen")?;
+        let addresses = Addresses::new(
+            &options.domain,
+            listener.address.port(),
+            options.config.https,
+            options.is_development,
+        )?;
+        let storage = StorageRuntime::new()?;
+        let cannot_open = || format!("cannot open the data in {}", options.data.display());
+        let platform =
+            Arc::new(open_platform(&folder, &storage, &options, addresses).await.with_context(cannot_open)?);
+        for record in platform.catalog.apps().await.with_context(cannot_open)? {
+            let versions = platform.catalog.versions(&record.id).await.with_context(cannot_open)?;
+            platform.apps.publish(App::new(&platform, &record), record, versions, None);
+        }
+        let (tokens, admin_token) = Tokens::open(&platform.catalog, &folder.admin_token()).await?;
+
+        let connections = Connections {
+            stopping: Default::default(),
+            tasks: Default::default(),
+            // Storage must still be able to open files when clients have taken all they can.
+            count_max: platform.config.connections.get().min(open_files_max as usize / 2),
+            linger_max: platform.config.request_timeout,
+        };
+        let (address, admin_address) = (listener.address, admin_listener.address);
+        let front_end = Arc::new(FrontEnd::new(platform.clone()));
+        connections
+            .tasks
+            .spawn(listener.serve(connections.clone(), move |client| front_end.service_for(client)));
+        let admin = admin::service(platform.clone(), tokens);
+        let admin_connections = Connections { count_max: ADMIN_CONNECTIONS_MAX, ..connections.clone() };
+        connections.tasks.spawn(admin_listener.serve(admin_connections, move |_| admin.clone()));
+        let _janitors = [
+            BackgroundTask::spawn(janitor::keep_unloading(platform.clone())),
+            BackgroundTask::spawn(janitor::keep_cleaning(platform.clone())),
+        ];
+        let admin_token_file = folder.admin_token();
+        Ok(Self {
+            address,
+            admin_address,
+            admin_token,
+            admin_token_file,
+            platform,
+            connections,
+            _janitors,
+            _storage: storage,
+            _folder: folder,
+        })
+    }
+
+    /// Where an app's default service answers.
+    pub fn url_of(&self, app: &str) -> String {
+        self.platform.addresses.url(app, crate::apps::DEFAULT_SERVICE, None)
+    }
+
+    /// Takes no more connections, and lets the requests under way finish, for up to `drain_timeout`.
+    pub async fn drain(&self) {
+        self.connections.stopping.cancel();
+        self.connections.tasks.close();
+        if tokio::time::timeout(self.platform.config.drain_timeout, self.connections.tasks.wait())
+            .await
+            .is_err()
+        {
+            tracing::warn!("stopping with {} connections still open", self.connections.tasks.len());
+        }
+        self.platform.logs.flush().await;
+    }
+}
+
+async fn open_platform(
+    folder: &DataFolder,
+    storage: &StorageRuntime,
+    options: &Options,
+    addresses: Addresses,
+) -> Result<Platform> {
+    let (config, indexes) = (options.config.clone(), folder.indexes()?);
+    let disk = options.disk.clone().map_or_else(|| folder.storage(), Ok)?;
+    let open_storage = async move {
+        let bigtable = Bigtable::on_one_node(
+            &*disk,
+            Arc::new(SystemClock),
+            Inventory::in_tree(indexes.chunks),
+            Default::default(),
+        )
+        .await?;
+        anyhow::Ok((Logs::open(&bigtable).await?, bigtable))
+    };
+    let (logs, bigtable) =
+        storage.0.as_ref().expect("it is taken only when dropped").spawn(open_storage).await??;
+    let datastore = Datastore::open(&bigtable).await?;
+    let settings = gale_sandbox::Settings {
+        cores: tokio::runtime::Handle::current().metrics().num_workers(),
+        instances: config.instances.get(),
+        app_instances: config.app_instances(),
+        app_queue: config.app_queue,
+        memory_bytes: config.memory_bytes(),
+        app_memory_bytes: config.app_memory_bytes(),
+        compiler: Compiler {
+            program: options.compiler.clone(),
+            argument: COMPILE_COMMAND,
+            time_max: config.compile_timeout,
+            memory_bytes_max: config.compile_memory.0,
+        },
+    };
+    Ok(Platform {
+        sandbox: Sandbox::new(settings, folder.compiled_code(), indexes.compiled_code)?,
+        catalog: Catalog::new(&datastore),
+        objects: Objects::open(&bigtable).await?,
+        apps: Apps::default(),
+        unpacked_files: folder.unpacked_files(),
+        changing: ().into(),
+        cleanup_wanted: Default::default(),
+        config,
+        addresses,
+        bigtable,
+        datastore,
+        logs,
+    })
+}
+
+impl StorageRuntime {
+    fn new() -> std::io::Result<Self> {
+        let threads = (available_parallelism()?.get() / 4).max(STORAGE_THREADS_MIN);
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(threads)
+            .thread_name("storage")
+            .enable_time()
+            .build()?;
+        Ok(Self(Some(runtime)))
+    }
+}
+
+impl Drop for StorageRuntime {
+    /// Stopping at any point is safe, since all that was acknowledged is durable.
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}

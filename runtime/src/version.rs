@@ -1,0 +1,156 @@
+//! One deployed version. It is loaded when a request needs it, and unloaded when it has been idle.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use futures_util::TryStreamExt;
+use gale_machine::{Format, blocking};
+use gale_manifest::Manifest;
+use gale_sandbox::{Code, Program, ProgramSettings};
+use gale_services::logs::Source;
+use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+use tokio::io::AsyncWriteExt;
+use tokio::sync::OnceCell;
+
+use crate::Digest;
+use crate::apps::App;
+use crate::catalog::VersionRecord;
+use crate::error::{Error, Result};
+use crate::platform::Platform;
+
+pub const LISTING_FORMAT: Format = Format { name: "version's list of files", version: 1 };
+
+/// By path.
+pub type Listing = BTreeMap<String, StoredFile>;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct StoredFile {
+    pub digest: Digest,
+    pub size_bytes: u64,
+}
+
+pub struct Version {
+    pub app: Arc<App>,
+    pub record: VersionRecord,
+    pub source: Source<'static>,
+    loaded: RwLock<Option<Arc<Loaded>>>,
+    idle_rounds: AtomicU32,
+}
+
+pub struct Loaded {
+    pub manifest: Manifest,
+    pub files: Listing,
+    /// Static files are served without it.
+    program: OnceCell<Arc<Program>>,
+}
+
+impl Version {
+    pub fn new(app: Arc<App>, record: VersionRecord) -> Arc<Self> {
+        let source = Source { service: record.service.clone().into(), version: record.name.clone().into() };
+        Arc::new(Self { app, record, source, loaded: RwLock::default(), idle_rounds: 0.into() })
+    }
+
+    pub async fn load(&self, platform: &Platform) -> Result<Arc<Loaded>> {
+        if self.idle_rounds.load(Relaxed) != 0 {
+            self.idle_rounds.store(0, Relaxed);
+        }
+        if let Some(loaded) = self.loaded.read().clone() {
+            return Ok(loaded);
+        }
+        let files = Box::pin(read_listing(platform, &self.app.id, &self.record)).await?;
+        let manifest =
+            Manifest::parse(&self.record.manifest).map_err(|problem| Error::Invalid(problem.to_string()))?;
+        Ok(self
+            .loaded
+            .write()
+            .get_or_insert_with(|| Arc::new(Loaded { manifest, files, program: OnceCell::new() }))
+            .clone())
+    }
+
+    /// Compiling goes on if the caller is dropped, so that impatient clients cannot prevent it.
+    pub async fn program<'a>(
+        self: &Arc<Self>,
+        platform: &Arc<Platform>,
+        loaded: &'a Arc<Loaded>,
+    ) -> Result<&'a Arc<Program>> {
+        if !loaded.program.initialized() {
+            let (version, platform, loaded) = (self.clone(), platform.clone(), loaded.clone());
+            let build = async move {
+                loaded.program.get_or_try_init(|| version.build_program(&platform, &loaded)).await.map(drop)
+            };
+            tokio::spawn(build).await??;
+        }
+        Ok(loaded.program.get().expect("it has just been built"))
+    }
+
+    /// Unloads it if no request has come for this many calls.
+    pub fn count_idle_round(&self, rounds_max: u32) {
+        let count = |rounds: u32| (rounds < rounds_max).then_some(rounds + 1);
+        if self.idle_rounds.fetch_update(Relaxed, Relaxed, count).is_err() {
+            let unloaded = self.loaded.write().take_if(|loaded| Arc::strong_count(loaded) == 1);
+            drop(unloaded);
+        }
+    }
+
+    async fn build_program(&self, platform: &Platform, loaded: &Loaded) -> Result<Arc<Program>> {
+        let code = load_code(platform, &self.app.id, self.record.component).await?;
+        let files = if code.reads_files() { Some(self.unpack(platform, &loaded.files).await?) } else { None };
+        let manifest = &loaded.manifest;
+        let of_platform = [
+            ("GAE_APPLICATION", &*self.app.id),
+            ("GAE_SERVICE", &self.record.service),
+            ("GAE_VERSION", &self.record.name),
+            ("GAE_RUNTIME", "wasm"),
+            ("GAE_ENV", if platform.addresses.is_development() { "localdev" } else { "standard" }),
+            ("GAE_MEMORY_MB", &(manifest.memory_bytes >> 20).to_string()),
+        ];
+        let settings = ProgramSettings {
+            source: self.source.clone(),
+            env: of_platform
+                .iter()
+                .map(|&(name, value)| (name.into(), value.into()))
+                .chain(manifest.env.clone())
+                .collect(),
+            memory_bytes: manifest.memory_bytes as usize,
+            reuse: manifest.instance_reuse,
+            files,
+        };
+        Ok(Program::new(self.app.tenant(platform), code, settings))
+    }
+
+    async fn unpack(&self, platform: &Platform, files: &Listing) -> Result<TempDir> {
+        let failed = |error: std::io::Error| match error.kind() {
+            std::io::ErrorKind::StorageFull => Error::DiskFull,
+            _ => Error::Unavailable(format!("cannot unpack the app's files: {error}")),
+        };
+        let parent = platform.unpacked_files.clone();
+        let folder =
+            blocking(move || std::fs::create_dir_all(&parent).and_then(|()| TempDir::new_in(parent)))
+                .await
+                .map_err(failed)?;
+        for (path, stored) in files {
+            let path = folder.path().join(path);
+            tokio::fs::create_dir_all(path.parent().unwrap_or(folder.path())).await.map_err(failed)?;
+            let mut file = tokio::fs::File::create(path).await.map_err(failed)?;
+            let mut pieces = Box::pin(
+                platform.objects.read(&self.app.id, stored.digest).await?.stream(0..stored.size_bytes),
+            );
+            while let Some(piece) = pieces.try_next().await? {
+                file.write_all(&piece).await.map_err(failed)?;
+            }
+            file.flush().await.map_err(failed)?;
+        }
+        Ok(folder)
+    }
+}
+
+pub async fn load_code(platform: &Platform, app: &str, component: Digest) -> Result<Code> {
+    platform.sandbox.load(&component.to_string(), platform.objects.read_all(app, component)).await
+}
+
+pub async fn read_listing(platform: &Platform, app: &str, record: &VersionRecord) -> Result<Listing> {
+    Ok(LISTING_FORMAT.decode(&platform.objects.read_all(app, record.listing).await?)?)
+}

@@ -1,0 +1,165 @@
+//! One request's way through a program.
+//!
+//! The guest runs in its caller's task until it has an answer. If it is still at work when the
+//! head goes out, it moves to a task of its own, which ends if the client leaves.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use gale_services::logs::{Event, Level, RequestId};
+use http::Response;
+use http_body::Frame;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Either, Full};
+use tokio::sync::oneshot;
+use tokio::task::AbortHandle;
+use tokio::time::{Instant, timeout_at};
+
+use crate::host::clip;
+use crate::instance::Instance;
+use crate::{Failure, Program, head};
+
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub type Body = Either<Full<Bytes>, Stream>;
+pub(crate) type Stream = UnsyncBoxBody<Bytes, BoxError>;
+pub(crate) type HeadSender = oneshot::Sender<Result<Response<Stream>, Failure>>;
+
+pub struct Request {
+    pub id: RequestId,
+    /// It must have a `Host` header.
+    pub head: http::request::Parts,
+    pub body: RequestBody,
+    pub is_https: bool,
+    /// For the whole exchange, from the queue to the last byte.
+    pub deadline: Instant,
+}
+
+pub enum RequestBody {
+    Whole(Bytes),
+    Streamed(Stream),
+}
+
+/// Set before the store is dropped: `wasi:http` would end the body as if it were complete.
+#[derive(Clone, Default)]
+struct CutShort(Arc<AtomicBool>);
+
+struct CutShortUnlessFinished(Option<CutShort>);
+
+/// A response's body while its guest may still be writing it.
+struct GuestBody {
+    stream: Stream,
+    cut_short: CutShort,
+    /// The client needs nothing more once this is zero.
+    bytes_left: Option<u64>,
+    guest: Option<AbortHandle>,
+}
+
+impl Program {
+    /// Dropping this, or the body before its end, drops the instance and frees its locks. The
+    /// cause of any failure is in the app's log.
+    pub async fn serve(self: &Arc<Self>, request: Request) -> Result<Response<Body>, Failure> {
+        let id = request.id;
+        let (head_sender, mut head) = oneshot::channel();
+        let cut_short = CutShort::default();
+        let mut run = Box::pin(self.clone().run_and_log(request, head_sender, cut_short.clone()));
+        let (head, guest) = tokio::select! {
+            biased;
+            outcome = &mut run => match outcome? {
+                Some(whole) => return Ok(whole.map(|body| Either::Left(Full::new(body)))),
+                None => (head.try_recv().unwrap_or_else(|_| Err(head::invalid("nothing"))), None),
+            },
+            Ok(head) = &mut head => (head, Some(run)),
+        };
+        let checked = head.and_then(|response| Ok((head::check(&response)?, response)));
+        let (bytes_left, response) = checked.inspect_err(|failure| self.log_failure(id, failure))?;
+        let guest = guest.map(|run| tokio::spawn(run).abort_handle());
+        Ok(response
+            .map(|stream| Either::Right(GuestBody { stream, cut_short, bytes_left, guest }.boxed_unsync())))
+    }
+
+    async fn run_and_log(
+        self: Arc<Self>,
+        request: Request,
+        head: HeadSender,
+        cut_short: CutShort,
+    ) -> Result<Option<Response<Bytes>>, Failure> {
+        let (id, deadline) = (request.id, request.deadline);
+        let outcome =
+            timeout_at(deadline, self.run(request, head, cut_short)).await.unwrap_or(Err(Failure::TimedOut));
+        outcome.inspect_err(|failure| self.log_failure(id, failure))
+    }
+
+    /// Gives the response, unless it went through `head`.
+    async fn run(
+        &self,
+        request: Request,
+        head: HeadSender,
+        cut_short: CutShort,
+    ) -> Result<Option<Response<Bytes>>, Failure> {
+        let _admission = self.tenant.admit().await?;
+        let _ticking = self.tenant.pool.ticker.keep_ticking();
+        let mut instance = match self.shelf.take() {
+            Some(instance) => instance,
+            None => Box::pin(Instance::start(self, request.id)).await?,
+        };
+        // Declared after the instance, so that it is dropped before it.
+        let mut guard = CutShortUnlessFinished(Some(cut_short));
+        let whole = instance.serve(request, head).await?;
+        guard.0 = None;
+        if self.reuses_instances() {
+            self.shelf.put(instance);
+        }
+        Ok(whole)
+    }
+
+    fn log_failure(&self, request: RequestId, failure: &Failure) {
+        let text = failure.to_string();
+        self.tenant.log.write(
+            &self.settings.source,
+            request,
+            Event::Message { level: Level::Error, text: clip(&text) },
+        );
+    }
+}
+
+impl Drop for CutShortUnlessFinished {
+    fn drop(&mut self) {
+        if let Some(cut_short) = &self.0 {
+            cut_short.0.store(true, SeqCst);
+        }
+    }
+}
+
+impl http_body::Body for GuestBody {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let frame = ready!(Pin::new(&mut self.stream).poll_frame(context));
+        match frame.as_ref().map(|frame| frame.as_ref().map(Frame::data_ref)) {
+            Some(Ok(Some(data))) => {
+                self.bytes_left = self.bytes_left.map(|left| left.saturating_sub(data.len() as u64))
+            }
+            None if self.cut_short.0.load(SeqCst) || self.bytes_left.is_some_and(|left| left > 0) => {
+                return Poll::Ready(Some(Err("the app did not finish its response".into())));
+            }
+            // The guest has ended the body itself, and may go on until its deadline.
+            _ => self.guest = None,
+        }
+        Poll::Ready(frame)
+    }
+}
+
+impl Drop for GuestBody {
+    fn drop(&mut self) {
+        if let Some(guest) = self.guest.take().filter(|_| self.bytes_left != Some(0)) {
+            guest.abort();
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The heads of requests and responses as the one-call export has them: `name:value` on each line.
+
+use http::header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue};
+use http::{Response, StatusCode};
+use wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS;
+
+use crate::Failure;
+
+pub const HEADER_BYTES_MAX: usize = 64 << 10;
+
+pub fn pack(headers: &HeaderMap, into: &mut Vec<u8>) {
+    into.clear();
+    for (name, value) in headers {
+        into.extend_from_slice(name.as_str().as_bytes());
+        into.push(b':');
+        into.extend_from_slice(value.as_bytes());
+        into.push(b'\n');
+    }
+}
+
+/// Leaves out the headers that describe the connection, as `wasi:http` does.
+pub fn unpack(status: u16, block: Vec<u8>) -> Result<Response<()>, Failure> {
+    if block.len() > HEADER_BYTES_MAX {
+        return Err(invalid(&format!("over {} KiB of headers", HEADER_BYTES_MAX >> 10)));
+    }
+    let mut response = Response::new(());
+    *response.status_mut() = StatusCode::from_u16(status).map_err(|_| invalid("an invalid status"))?;
+    let block = bytes::Bytes::from(block);
+    for line in block.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
+        let parse = || {
+            let colon = line.iter().position(|&byte| byte == b':')?;
+            let value = HeaderValue::from_maybe_shared(block.slice_ref(&line[colon + 1..])).ok()?;
+            Some((HeaderName::from_bytes(&line[..colon]).ok()?, value))
+        };
+        let (name, value) = parse().ok_or_else(|| invalid("an invalid header"))?;
+        if !DEFAULT_FORBIDDEN_HEADERS.contains(&name) {
+            response.headers_mut().try_append(name, value).map_err(|_| invalid("too many headers"))?;
+        }
+    }
+    Ok(response)
+}
+
+/// Checks what hyper would otherwise trust, and gives the length that the head promises.
+pub fn check<B>(response: &Response<B>) -> Result<Option<u64>, Failure> {
+    if response.status().is_informational() {
+        return Err(invalid("a status under 200"));
+    }
+    let mut lengths = response.headers().get_all(CONTENT_LENGTH).iter();
+    let Some(length) = lengths.next() else { return Ok(None) };
+    let digits = length.to_str().ok().filter(|text| text.bytes().all(|byte| byte.is_ascii_digit()));
+    match (digits.and_then(|digits| digits.parse().ok()), lengths.next()) {
+        (Some(length), None) => Ok(Some(length)),
+        _ => Err(invalid("an invalid `content-length`")),
+    }
+}
+
+pub fn invalid(what: &str) -> Failure {
+    Failure::Crashed(format!("the app answered with {what}"))
+}

@@ -1,0 +1,101 @@
+//! What the host keeps for one instance. Every import finds its app here, never in an argument.
+
+mod conversion;
+mod datastore;
+mod log;
+mod memory;
+mod response_stream;
+mod wasi;
+
+use std::sync::Arc;
+
+use gale_services::logs::RequestId;
+use wasmtime::component::{HasSelf, Linker, ResourceTable};
+use wasmtime::{Engine, ResourceLimiter};
+use wasmtime_wasi_http::p2::body::HostOutgoingBody;
+use wasmtime_wasi_http::p2::types::HostResponseOutparam;
+
+use crate::{Failure, Program, Tenant, head};
+pub use log::clip;
+
+pub mod bindings {
+    wasmtime::component::bindgen!({
+        path: "../sdk/wit",
+        world: "app",
+        imports: {
+            "gale:platform/log": trappable,
+            "gale:platform/response-stream.start": trappable,
+            "gale:platform/response-stream.finish": trappable,
+            "gale:platform/datastore.begin": trappable,
+            "gale:platform/datastore.restart": trappable,
+            "gale:platform/datastore.end": trappable,
+            default: async | trappable,
+        },
+        exports: { default: async },
+    });
+}
+
+/// Of WASI's resources, such as headers, bodies and files.
+const HOST_HANDLES_MAX: usize = 1024;
+
+pub struct Host {
+    pub tenant: Arc<Tenant>,
+    pub response: response_stream::ResponseStream,
+    transactions: datastore::Transactions,
+    log: log::InstanceLog,
+    wasi: wasi::Wasi,
+    handles: ResourceTable,
+    memory: memory::InstanceMemory,
+}
+
+pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Host>> {
+    let mut linker = Linker::new(engine);
+    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+    bindings::App::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
+    Ok(linker)
+}
+
+impl Host {
+    /// What the component does as it starts is logged under `request`.
+    pub fn new(program: &Program, request: RequestId) -> Result<Self, Failure> {
+        let log = log::InstanceLog::new(program.tenant.log.clone(), program.settings.source.clone(), request);
+        let mut handles = ResourceTable::new();
+        handles.set_max_capacity(HOST_HANDLES_MAX);
+        Ok(Self {
+            memory: memory::InstanceMemory::new(&program.tenant, program.settings.memory_bytes)?,
+            wasi: wasi::Wasi::new(&program.settings, &log)?,
+            tenant: program.tenant.clone(),
+            response: Default::default(),
+            transactions: Default::default(),
+            log,
+            handles,
+        })
+    }
+
+    pub fn limiter(&mut self) -> &mut dyn ResourceLimiter {
+        &mut self.memory
+    }
+
+    pub fn charge_for_handles(&mut self) -> Result<(), Failure> {
+        self.memory.set_host_bytes(wasi::handle_bytes(&mut self.handles) + self.transactions.held_bytes())
+    }
+
+    pub fn begin_request(&mut self, request: RequestId) {
+        self.log.begin_request(request);
+    }
+
+    /// Leaves nothing of the request for the next one to find.
+    pub fn end_request(&mut self) -> Result<(), Failure> {
+        self.transactions.end_all();
+        self.log.end_request();
+        let is_response_open = self
+            .handles
+            .iter_mut()
+            .any(|handle| handle.is::<HostOutgoingBody>() || handle.is::<HostResponseOutparam>());
+        if is_response_open || !self.response.withdraw() {
+            return Err(head::invalid("a response that it did not finish"));
+        }
+        self.charge_for_handles()
+    }
+}

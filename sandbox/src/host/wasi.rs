@@ -1,0 +1,101 @@
+//! WASI as a guest has it: its own files to read, its output in the log, and no network.
+
+use bytes::Bytes;
+use gale_services::logs::Level;
+use http_body_util::combinators::UnsyncBoxBody;
+use wasmtime::component::ResourceTable;
+use wasmtime_wasi::p2::DynPollable;
+use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::p2::bindings::http::types::Method;
+use wasmtime_wasi_http::p2::types::HostOutgoingRequest;
+use wasmtime_wasi_http::{Error, RequestOptions, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView};
+
+use super::Host;
+use super::log::InstanceLog;
+use crate::head::HEADER_BYTES_MAX;
+use crate::{Failure, ProgramSettings};
+
+const BODY_CHUNK_BYTES: usize = 64 << 10;
+const RANDOM_BYTES_MAX: u64 = 1 << 20;
+/// The most that a handle can hold: a full set of headers, and the chunks of a body.
+const HANDLE_BYTES: usize = 2 * HEADER_BYTES_MAX + 2 * BODY_CHUNK_BYTES;
+const POLLABLE_BYTES: usize = 256;
+
+pub struct Wasi {
+    context: WasiCtx,
+    http: WasiHttpCtx,
+    outbound: NoOutboundHttp,
+}
+
+struct NoOutboundHttp(InstanceLog);
+
+impl Wasi {
+    pub fn new(settings: &ProgramSettings, log: &InstanceLog) -> Result<Self, Failure> {
+        let mut builder = WasiCtx::builder();
+        builder
+            .envs(&settings.env)
+            .stdout(log.output(Level::Info))
+            .stderr(log.output(Level::Error))
+            .max_random_size(RANDOM_BYTES_MAX)
+            .allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false);
+        if let Some(files) = &settings.files {
+            builder.preopened_dir(files.path(), "/", FsPerms::ReadOnly)?;
+        }
+        let mut http = WasiHttpCtx::new();
+        http.set_field_size_limit(HEADER_BYTES_MAX);
+        Ok(Self { context: builder.build(), http, outbound: NoOutboundHttp(log.clone()) })
+    }
+}
+
+/// An upper bound on the memory behind a guest's handles. It is taken at every tick, so a guest
+/// gets at most a millisecond ahead of it.
+pub fn handle_bytes(handles: &mut ResourceTable) -> usize {
+    let size = |handle: &mut (dyn std::any::Any + Send)| match handle.downcast_ref::<HostOutgoingRequest>() {
+        // No limit of wasmtime's covers the length of these.
+        Some(HostOutgoingRequest { method, authority, path_with_query, .. }) => {
+            let method_bytes = if let Method::Other(name) = method { name.len() } else { 0 };
+            HANDLE_BYTES
+                + method_bytes
+                + authority.iter().chain(path_with_query).map(String::len).sum::<usize>()
+        }
+        None if handle.is::<DynPollable>() => POLLABLE_BYTES,
+        None => HANDLE_BYTES,
+    };
+    handles.iter_mut().map(size).sum()
+}
+
+impl WasiView for Host {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi.context, table: &mut self.handles }
+    }
+}
+
+impl WasiHttpView for Host {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { ctx: &mut self.wasi.http, table: &mut self.handles, hooks: &mut self.wasi.outbound }
+    }
+}
+
+type HttpBody = UnsyncBoxBody<Bytes, Error>;
+type Completion = Box<dyn Future<Output = Result<(), Error>> + Send>;
+
+impl WasiHttpHooks for NoOutboundHttp {
+    fn send_request(
+        &mut self,
+        _: http::Request<HttpBody>,
+        _: Option<RequestOptions>,
+        _: Completion,
+    ) -> Box<dyn Future<Output = Result<(http::Response<HttpBody>, Completion), Error>> + Send> {
+        self.0.write(
+            Level::Warning,
+            "an outbound HTTP request was refused: apps on Gale have no network access",
+        );
+        Box::new(async { Err(Error::HttpRequestDenied) })
+    }
+
+    fn p2_outgoing_body_chunk_size(&mut self) -> usize {
+        BODY_CHUNK_BYTES
+    }
+}

@@ -1,0 +1,136 @@
+//! One store with a component in it, and the two ways in which a request enters.
+
+use bytes::Bytes;
+use gale_services::logs::RequestId;
+use http::{Method, Response, StatusCode};
+use http_body_util::{BodyExt, Full, LengthLimitError};
+use tokio::sync::OwnedSemaphorePermit;
+use wasmtime::{Store, UpdateDeadline};
+use wasmtime_wasi_http::WasiHttpView;
+use wasmtime_wasi_http::p2::bindings::Proxy;
+use wasmtime_wasi_http::p2::bindings::http::types::Scheme;
+
+use crate::budget::charged_bytes;
+use crate::exchange::HeadSender;
+use crate::host::Host;
+use crate::host::bindings::exports::gale::platform::handler::Guest;
+use crate::{BoxError, Failure, Program, Request, RequestBody, head};
+
+/// The next tick may be an instant away, so this gives a request one whole tick before it yields.
+const FIRST_SLICE_TICKS: u64 = 2;
+/// What a guest may copy to the host in one call: room for the largest commit.
+const BYTES_PER_CALL_MAX: usize = 32 << 20;
+/// Of the host's resources and the component's own.
+const HANDLES_MAX: usize = 16 << 10;
+
+pub struct Instance {
+    store: Store<Host>,
+    streaming_entry: Proxy,
+    one_call_entry: Option<Guest>,
+    /// Kept to save an allocation for each request.
+    header_block: Vec<u8>,
+    /// Last, so that it is free only once the store has gone.
+    _slot: OwnedSemaphorePermit,
+}
+
+impl Instance {
+    pub async fn start(program: &Program, request: RequestId) -> Result<Box<Self>, Failure> {
+        let _slot = program.tenant.pool.take_slot().await;
+        let code = &program.code;
+        let mut store = Store::new(code.linked.engine(), Host::new(program, request)?);
+        store.limiter(|host| host.limiter());
+        store.set_hostcall_fuel(BYTES_PER_CALL_MAX);
+        store.set_max_component_handles(HANDLES_MAX);
+        store.set_epoch_deadline(FIRST_SLICE_TICKS);
+        store.epoch_deadline_callback(|mut store| {
+            let host = store.data_mut();
+            host.charge_for_handles()?;
+            Ok(UpdateDeadline::YieldCustom(1, Box::pin(host.tenant.clone().wait_for_turn())))
+        });
+        let instance = code.linked.instantiate_async(&mut store).await?;
+        let streaming_entry = code.streaming_entry.load(&mut store, &instance)?;
+        let one_call_entry =
+            code.one_call_entry.as_ref().map(|entry| entry.load(&mut store, &instance)).transpose()?;
+        if let Some(entry) = &one_call_entry {
+            entry.call_prepare(&mut store).await?;
+        }
+        Ok(Box::new(Self { store, streaming_entry, one_call_entry, header_block: Vec::new(), _slot }))
+    }
+
+    /// Gives the response, unless it went through `head`. After an error, or if this is dropped,
+    /// the instance must be dropped too.
+    pub async fn serve(
+        &mut self,
+        request: Request,
+        head: HeadSender,
+    ) -> Result<Option<Response<Bytes>>, Failure> {
+        self.store.set_epoch_deadline(FIRST_SLICE_TICKS);
+        self.store.data_mut().begin_request(request.id);
+        let whole = match (&self.one_call_entry, &request.body) {
+            (Some(entry), RequestBody::Whole(body)) => {
+                let http::request::Parts { method, uri, headers, .. } = &request.head;
+                self.store.data_mut().response.offer(head, method == Method::HEAD);
+                head::pack(headers, &mut self.header_block);
+                let target = uri.path_and_query().map_or("/", |target| target.as_str());
+                let answer = entry
+                    .call_handle(&mut self.store, method.as_str(), target, &self.header_block, body)
+                    .await?;
+                answer
+                    .map(|answer| self.whole_response(method, answer.status, answer.headers, answer.body))
+                    .transpose()?
+            }
+            _ => {
+                Box::pin(self.serve_streaming(request, head)).await?;
+                None
+            }
+        };
+        self.store.data_mut().end_request()?;
+        Ok(whole)
+    }
+
+    fn whole_response(
+        &self,
+        method: &Method,
+        status: u16,
+        headers: Vec<u8>,
+        body: Vec<u8>,
+    ) -> Result<Response<Bytes>, Failure> {
+        let response = head::unpack(status, headers)?;
+        let has_body = method != Method::HEAD && response.status() != StatusCode::NOT_MODIFIED;
+        if let Some(declared) =
+            head::check(&response)?.filter(|&declared| has_body && declared != body.len() as u64)
+        {
+            return Err(head::invalid(&format!(
+                "{} bytes under a `content-length` of {declared}",
+                body.len()
+            )));
+        }
+        let body = charged_bytes(&self.store.data().tenant, body)?;
+        Ok(response.map(|()| body))
+    }
+
+    async fn serve_streaming(&mut self, request: Request, head: HeadSender) -> Result<(), Failure> {
+        let body = match request.body {
+            RequestBody::Whole(bytes) => Full::new(bytes).map_err(|never| match never {}).boxed_unsync(),
+            RequestBody::Streamed(stream) => stream.map_err(to_wasi_error).boxed_unsync(),
+        };
+        let scheme = if request.is_https { Scheme::Https } else { Scheme::Http };
+        let mut http = self.store.data_mut().http();
+        let incoming = http.new_incoming_request(scheme, http::Request::from_parts(request.head, body))?;
+        let outgoing = http.new_response_outparam_from_callback(move |response| {
+            let response = response.map_err(|code| head::invalid(&format!("the error {code}")));
+            let _ = head.send(
+                response.map(|response| response.map(|body| body.map_err(BoxError::from).boxed_unsync())),
+            );
+        })?;
+        let entry = self.streaming_entry.wasi_http_incoming_handler();
+        Ok(entry.call_handle(&mut self.store, incoming, outgoing).await?)
+    }
+}
+
+fn to_wasi_error(error: BoxError) -> wasmtime_wasi_http::Error {
+    match error.is::<LengthLimitError>() {
+        true => wasmtime_wasi_http::Error::HttpRequestBodySize(None),
+        false => wasmtime_wasi_http::Error::ConnectionTerminated,
+    }
+}

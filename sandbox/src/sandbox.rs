@@ -1,0 +1,98 @@
+//! The node's one engine, with everything that a guest may import linked once.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use gale_entities::Database;
+use gale_machine::blocking;
+use gale_services::logs::AppLog;
+use wasmtime::component::Linker;
+
+use crate::code_cache::CodeCache;
+use crate::host::{self, Host};
+use crate::pool::Pool;
+use crate::ticker::Ticker;
+use crate::{Code, Compiler, LoadError, Tenant, engine};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The threads that run guests.
+    pub cores: usize,
+    pub instances: u32,
+    pub app_instances: u32,
+    /// How many of an app's requests may wait for an instance.
+    pub app_queue: usize,
+    pub memory_bytes: usize,
+    pub app_memory_bytes: usize,
+    pub compiler: Compiler,
+}
+
+pub struct Sandbox {
+    settings: Settings,
+    linker: Linker<Host>,
+    pool: Arc<Pool>,
+    cache: Arc<CodeCache>,
+    /// Held while the cache changes, and so by the one compilation that may run at a time.
+    compiling: tokio::sync::Mutex<()>,
+}
+
+impl Sandbox {
+    /// Compiled code goes in `code_folder`, and its index in `code_index`. Both may be lost.
+    pub fn new(settings: Settings, code_folder: PathBuf, code_index: sled::Tree) -> Result<Self, LoadError> {
+        let start = || -> wasmtime::Result<Self> {
+            let engine = engine::for_running(settings.instances)?;
+            Ok(Self {
+                linker: host::linker(&engine)?,
+                pool: Arc::new(Pool::new(&settings, Ticker::start(engine.clone())?)),
+                cache: Arc::new(CodeCache::new(engine, code_folder, code_index)),
+                compiling: ().into(),
+                settings,
+            })
+        };
+        start().map_err(|error| LoadError::Unavailable(format!("cannot start the sandbox: {error:#}")))
+    }
+
+    pub fn tenant(&self, database: Database, log: AppLog) -> Arc<Tenant> {
+        Arc::new(Tenant::new(self.pool.clone(), &self.settings, database, log))
+    }
+
+    /// Loads the component whose contents have this digest, in hexadecimal. It awaits `wasm` only
+    /// if it has to compile it.
+    pub async fn load<E: From<LoadError>>(
+        &self,
+        digest: &str,
+        wasm: impl Future<Output = Result<bytes::Bytes, E>>,
+    ) -> Result<Code, E> {
+        let cached = || {
+            let (cache, digest) = (self.cache.clone(), digest.to_owned());
+            blocking(move || cache.load(&digest))
+        };
+        if let Some(component) = cached().await {
+            return Ok(Code::link(&self.linker, &component)?);
+        }
+        let _compiling = self.compiling.lock().await;
+        let component = match cached().await {
+            Some(component) => component,
+            None => {
+                let machine_code = self.settings.compiler.compile(&wasm.await?).await?;
+                let (cache, digest) = (self.cache.clone(), digest.to_owned());
+                let stored = blocking(move || cache.store(&digest, &machine_code)).await;
+                stored
+                    .map_err(|error| LoadError::Rejected(format!("it does not fit the sandbox: {error:#}")))?
+            }
+        };
+        Ok(Code::link(&self.linker, &component)?)
+    }
+
+    pub async fn forget_code_except(&self, digests: HashSet<String>) {
+        let _compiling = self.compiling.lock().await;
+        let cache = self.cache.clone();
+        blocking(move || cache.retain(|digest| digests.contains(digest))).await;
+    }
+
+    pub fn evict_instances_idle_for(&self, time: Duration) {
+        self.pool.evict_idle_for(time);
+    }
+}

@@ -1,0 +1,81 @@
+//! An app's share of the node, and the services that its instances reach.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use gale_entities::Database;
+use gale_services::logs::AppLog;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::budget::Budget;
+use crate::pool::Pool;
+use crate::{Failure, Settings};
+
+/// App Engine's `max_pending_latency`.
+const QUEUE_WAIT_MAX: Duration = Duration::from_secs(10);
+
+/// All of an app's versions share one.
+pub struct Tenant {
+    pub(crate) pool: Arc<Pool>,
+    pub(crate) memory: Budget,
+    pub(crate) database: Database,
+    pub(crate) log: AppLog,
+    running: Semaphore,
+    queue_room: AtomicUsize,
+    turns: Semaphore,
+}
+
+/// The right to run one instance.
+pub struct Admission<'a> {
+    _of_app: SemaphorePermit<'a>,
+    _of_node: SemaphorePermit<'a>,
+}
+
+struct PlaceInQueue<'a>(&'a AtomicUsize);
+
+impl Tenant {
+    pub(crate) fn new(pool: Arc<Pool>, settings: &Settings, database: Database, log: AppLog) -> Self {
+        Self {
+            pool,
+            memory: Budget::of(settings.app_memory_bytes),
+            database,
+            log,
+            running: Semaphore::new(settings.app_instances as usize),
+            queue_room: settings.app_queue.into(),
+            turns: Semaphore::new(settings.cores),
+        }
+    }
+
+    /// Requests are admitted in the order in which they came.
+    pub(crate) async fn admit(&self) -> Result<Admission<'_>, Failure> {
+        if let Ok(_of_app) = self.running.try_acquire()
+            && let Ok(_of_node) = self.pool.running.try_acquire()
+        {
+            return Ok(Admission { _of_app, _of_node });
+        }
+        let overloaded = |cause: &str| Failure::Overloaded(format!("every instance is busy, and {cause}"));
+        let taken = self.queue_room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(1));
+        let _place =
+            taken.map(|_| PlaceInQueue(&self.queue_room)).map_err(|_| overloaded("the queue is full"))?;
+        let wait = async {
+            let _of_app = self.running.acquire().await.ok()?;
+            Some(Admission { _of_app, _of_node: self.pool.running.acquire().await.ok()? })
+        };
+        let admission = tokio::time::timeout(QUEUE_WAIT_MAX, wait).await.ok().flatten();
+        admission.ok_or_else(|| overloaded(&format!("none came free in {QUEUE_WAIT_MAX:?}")))
+    }
+
+    /// Lets everything else run first. However many of the app's guests are computing, no more
+    /// than one for each core stands in the node's run queue, so the cores are shared by app.
+    pub(crate) async fn wait_for_turn(self: Arc<Self>) {
+        let _turn = self.turns.acquire().await;
+        tokio::task::yield_now().await;
+    }
+}
+
+impl Drop for PlaceInQueue<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+}

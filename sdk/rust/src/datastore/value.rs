@@ -1,0 +1,134 @@
+//! An entity as a tree, between serde on one side and the host's flat list of fields on the other.
+
+use std::cell::Cell;
+use std::fmt;
+
+use super::host;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    /// Never an array or an entity.
+    Single(host::Value),
+    Entity(Option<host::Key>, Vec<Property>),
+    /// Its elements have empty names.
+    Array(Vec<Property>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Property {
+    pub name: String,
+    pub indexed: bool,
+    pub value: Value,
+    /// Set when a struct that has this field, under its name or an alias, is read from the tree.
+    pub is_declared: Cell<bool>,
+}
+
+/// Why a value and a Rust type do not fit, and where in the entity.
+#[derive(Debug)]
+pub struct Mismatch {
+    path: String,
+    cause: String,
+}
+
+impl Property {
+    pub fn new(name: impl Into<String>, value: Value) -> Self {
+        Self { name: name.into(), indexed: true, value, is_declared: false.into() }
+    }
+}
+
+impl PartialEq for Property {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name && self.value == other.value
+    }
+}
+
+/// `path` is a property's name, or names joined by dots.
+pub fn exclude_from_indexes(properties: &mut [Property], path: &str) {
+    for property in properties {
+        let is_element = property.name.is_empty();
+        let rest = if is_element {
+            Some(path)
+        } else {
+            path.strip_prefix(&property.name).and_then(|rest| rest.strip_prefix('.'))
+        };
+        match (rest, &mut property.value) {
+            _ if property.name == path => property.indexed = false,
+            (Some(rest), Value::Entity(_, inner) | Value::Array(inner)) => exclude_from_indexes(inner, rest),
+            _ => (),
+        }
+    }
+}
+
+pub fn to_fields(properties: Vec<Property>) -> Vec<host::Field> {
+    fn push_all(properties: Vec<Property>, into: &mut Vec<host::Field>) {
+        for Property { name, indexed, value, .. } in properties {
+            let (value, inner) = match value {
+                Value::Single(value) => (value, Vec::new()),
+                Value::Entity(key, inner) => (host::Value::Entity((inner.len() as u32, key)), inner),
+                Value::Array(inner) => (host::Value::Array(inner.len() as u32), inner),
+            };
+            into.push(host::Field { name, indexed, value });
+            push_all(inner, into);
+        }
+    }
+    let mut fields = Vec::with_capacity(properties.len());
+    push_all(properties, &mut fields);
+    fields
+}
+
+pub fn from_fields(fields: Vec<host::Field>) -> Vec<Property> {
+    fn take(fields: &mut std::vec::IntoIter<host::Field>, count: usize) -> Vec<Property> {
+        let mut properties = Vec::with_capacity(count);
+        while properties.len() < count
+            && let Some(host::Field { name, indexed, value }) = fields.next()
+        {
+            let value = match value {
+                host::Value::Entity((count, key)) => Value::Entity(key, take(fields, count as usize)),
+                host::Value::Array(count) => Value::Array(take(fields, count as usize)),
+                single => Value::Single(single),
+            };
+            properties.push(Property { indexed, ..Property::new(name, value) });
+        }
+        properties
+    }
+    let count = fields.len();
+    take(&mut fields.into_iter(), count)
+}
+
+impl Mismatch {
+    pub fn new(cause: impl fmt::Display) -> Self {
+        Self { path: String::new(), cause: cause.to_string() }
+    }
+
+    pub fn inside(mut self, name: &str) -> Self {
+        self.path = if self.path.is_empty() { name.into() } else { format!("{name}.{}", self.path) };
+        self
+    }
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match &*self.path {
+            "" => write!(out, "{}", self.cause),
+            path => write!(out, "in `{path}`, {}", self.cause),
+        }
+    }
+}
+
+impl std::error::Error for Mismatch {}
+
+impl serde::ser::Error for Mismatch {
+    fn custom<T: fmt::Display>(cause: T) -> Self {
+        Self::new(cause)
+    }
+}
+
+impl serde::de::Error for Mismatch {
+    fn custom<T: fmt::Display>(cause: T) -> Self {
+        Self::new(cause)
+    }
+
+    fn missing_field(name: &'static str) -> Self {
+        Self::new(format!("it has no `{name}`; make the field an `Option`, or give it `#[serde(default)]`"))
+    }
+}

@@ -1,0 +1,113 @@
+//! One error type, which `?` makes from any other and which a handler can return.
+
+use std::fmt;
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// As a response, a 4xx error shows its message to the client. A 5xx error goes to the log, and
+/// the client sees only the status.
+pub struct Error {
+    kind: ErrorKind,
+    status: StatusCode,
+    cause: Box<dyn std::error::Error + Send + Sync>,
+}
+
+/// After any Datastore error but `OutcomeUnknown`, nothing was written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Other transactions kept winning. 503.
+    Contended,
+    /// 409.
+    AlreadyExists,
+    /// 404.
+    NotFound,
+    /// A key, an entity or a query breaks a rule or a limit. 500.
+    Invalid,
+    /// A cursor is damaged, or comes from another query. 400.
+    InvalidCursor,
+    /// The query needs a composite index. 500.
+    NeedsIndex,
+    /// A value does not fit the Rust type, or the type does not fit Datastore. 500.
+    Conversion,
+    /// Try again later. 503.
+    Unavailable,
+    /// The write may or may not have happened. Read before you try again. 503.
+    OutcomeUnknown,
+    /// Any other error, such as the app's own.
+    Other,
+}
+
+impl Error {
+    /// An error of the app's own, which answers with this status.
+    pub fn new(status: StatusCode, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self { kind: ErrorKind::Other, status, cause: cause.into() }
+    }
+
+    pub(crate) fn of(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let status = match kind {
+            ErrorKind::InvalidCursor => StatusCode::BAD_REQUEST,
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::AlreadyExists => StatusCode::CONFLICT,
+            ErrorKind::Contended | ErrorKind::Unavailable | ErrorKind::OutcomeUnknown => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self { kind, status, cause: message.into().into() }
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The error that this one was made from, if it has this type.
+    pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
+        self.cause.downcast_ref()
+    }
+}
+
+impl<E: std::error::Error + Send + Sync + 'static> From<E> for Error {
+    fn from(cause: E) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, cause)
+    }
+}
+
+impl From<Error> for Box<dyn std::error::Error + Send + Sync> {
+    fn from(error: Error) -> Self {
+        error.cause
+    }
+}
+
+impl From<Error> for Box<dyn std::error::Error> {
+    fn from(error: Error) -> Self {
+        error.cause
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}", self.cause)?;
+        std::iter::successors(self.cause.source(), |cause| cause.source())
+            .try_for_each(|cause| write!(out, ": {cause}"))
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{:?}: {self}", self.kind)
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        if !self.status.is_server_error() {
+            return (self.status, format!("{self}\n")).into_response();
+        }
+        log::error!("{self}");
+        (self.status, format!("{}\n", self.status)).into_response()
+    }
+}

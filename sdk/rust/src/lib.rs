@@ -1,0 +1,71 @@
+//! Write Gale apps in Rust. An app is an ordinary axum router:
+//!
+//! ```
+//! use axum::{Router, routing::get};
+//!
+//! gale::serve!(Router::new().route("/", get(async || "Hello, world\n")));
+//! ```
+//!
+//! Its data goes in [`datastore`]. What it writes with the `log` crate, and any panic, shows in
+//! `gale logs`.
+//!
+//! An instance serves one request at a time, and keeps its globals from one to the next. It has no
+//! threads and no tokio runtime: wait with [`sleep`], and join futures with a crate such as
+//! `futures`.
+
+pub mod datastore;
+mod error;
+mod executor;
+mod logger;
+mod server;
+mod system;
+mod timestamp;
+
+pub use error::{Error, ErrorKind, Result};
+pub use system::{env, fill_random, sleep};
+pub use timestamp::Timestamp;
+
+/// Makes an axum `Router` the app. The expression runs once in each instance, before its first
+/// request.
+#[macro_export]
+macro_rules! serve {
+    ($router:expr) => {
+        const _: () = {
+            struct GaleApp;
+
+            impl $crate::__private::App for GaleApp {
+                fn router() -> $crate::__private::Router {
+                    $router
+                }
+            }
+
+            // Keeps the handlers from counting as dead code in a native build.
+            const _: fn() -> $crate::__private::Router = <GaleApp as $crate::__private::App>::router;
+
+            #[cfg(target_family = "wasm")]
+            const _: () = {
+                type Entry = $crate::__private::Entry<GaleApp>;
+                $crate::__private::bindings::export!(Entry with_types_in $crate::__private::bindings);
+                $crate::__private::wasip2::http::proxy::export!(Entry with_types_in $crate::__private::wasip2);
+            };
+        };
+    };
+}
+
+/// What [`serve!`] expands to. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use axum::Router;
+    pub use wasip2;
+
+    pub use crate::server::{App, Entry};
+
+    pub mod bindings {
+        wit_bindgen::generate!({ path: "../wit", world: "app", pub_export_macro: true, additional_derives: [PartialEq] });
+    }
+}
+
+use __private::bindings::gale::platform;
+
+/// False under `cargo test`, where no import can be called.
+const IS_HOSTED: bool = cfg!(target_family = "wasm");

@@ -1,0 +1,84 @@
+//! `gale:platform/handler`: the whole request in one call, and a small response as its result.
+
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue};
+use axum::http::{Method, StatusCode, Uri};
+use bytes::Bytes;
+use http_body::Body as _;
+
+use super::{App, Entry, pump, report, respond, router};
+use crate::__private::bindings::exports::gale::platform::handler;
+use crate::platform::response_stream;
+
+/// A longer body is streamed in pieces of this size, so that the host never copies much at once.
+const PIECE_BYTES: usize = 256 << 10;
+const HEADERS_EXPECTED: usize = 24;
+
+impl<A: App> handler::Guest for Entry<A> {
+    fn prepare() {
+        drop(router::<A>());
+    }
+
+    fn handle(method: String, target: String, headers: Vec<u8>, body: Vec<u8>) -> Option<handler::Response> {
+        let mut request = Request::new(if body.is_empty() { Body::empty() } else { body.into() });
+        *request.method_mut() =
+            Method::from_bytes(method.as_bytes()).expect("the host has parsed the method");
+        *request.uri_mut() = Uri::try_from(target).expect("the host has parsed the target");
+        *request.headers_mut() = unpack(headers.into());
+        let is_head_request = request.method() == Method::HEAD;
+
+        let (head, body) = respond::<A>(request).into_parts();
+        let (status, headers) = (head.status.as_u16(), pack(&head.headers));
+        let is_as_declared = |size: u64| match head.headers.get(CONTENT_LENGTH) {
+            _ if is_head_request || head.status == StatusCode::NOT_MODIFIED => true,
+            Some(declared) => declared.to_str().is_ok_and(|declared| declared.parse() == Ok(size)),
+            None => true,
+        };
+        if let Some(size) =
+            body.size_hint().exact().filter(|&size| size <= PIECE_BYTES as u64 && is_as_declared(size))
+        {
+            let mut whole = Vec::with_capacity(size as usize);
+            let gathered = pump(body, |data| {
+                whole.extend_from_slice(&data);
+                Ok(())
+            });
+            let response = gathered.is_ok().then_some(handler::Response { status, headers, body: whole });
+            report(gathered);
+            return response;
+        }
+        response_stream::start(status, &headers);
+        let written = pump(body, |data| data.chunks(PIECE_BYTES).try_for_each(response_stream::write));
+        report(written.and_then(|()| response_stream::finish()));
+        None
+    }
+}
+
+fn unpack(mut block: Bytes) -> HeaderMap {
+    let mut headers = HeaderMap::with_capacity(HEADERS_EXPECTED);
+    let mut take_until = |end: u8| {
+        let piece = block.split_to(block.iter().position(|&byte| byte == end)?);
+        bytes::Buf::advance(&mut block, 1);
+        Some(piece)
+    };
+    while let (Some(name), Some(value)) = (take_until(b':'), take_until(b'\n')) {
+        if let (Ok(name), Ok(value)) =
+            (HeaderName::from_lowercase(&name), HeaderValue::from_maybe_shared(value))
+        {
+            headers.append(name, value);
+        }
+    }
+    headers
+}
+
+fn pack(headers: &HeaderMap) -> Vec<u8> {
+    let size = headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 2).sum();
+    let mut block = Vec::with_capacity(size);
+    for (name, value) in headers {
+        block.extend_from_slice(name.as_str().as_bytes());
+        block.push(b':');
+        block.extend_from_slice(value.as_bytes());
+        block.push(b'\n');
+    }
+    block
+}

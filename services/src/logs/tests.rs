@@ -1,0 +1,70 @@
+use gale_bigtable::Settings;
+use gale_machine::{ManualClock, SimulatedDisk};
+
+use super::*;
+
+const APP: OwnerId = OwnerId(1);
+
+async fn open(disk: &SimulatedDisk) -> (Logs, Arc<ManualClock>) {
+    let clock = Arc::new(ManualClock::starting_at(1_800_000_000_000_000));
+    let bigtable =
+        Bigtable::on_one_node(disk, clock.clone(), Default::default(), Settings::default()).await.unwrap();
+    (Logs::open(&bigtable).await.unwrap(), clock)
+}
+
+fn say(logs: &Logs, owner: OwnerId, level: Level, text: &str) {
+    logs.for_app(owner).write(&Source::default(), RequestId(1), Event::Message { level, text: text.into() });
+}
+
+fn texts(tail: &Tail) -> Vec<&str> {
+    let messages = tail.entries.iter().filter_map(|entry| match &entry.event {
+        Event::Message { text, .. } => Some(&**text),
+        Event::Answered { .. } => None,
+    });
+    messages.collect()
+}
+
+#[tokio::test]
+async fn a_tail_gives_the_last_entries_and_then_only_new_ones() {
+    let (logs, _) = open(&SimulatedDisk::default()).await;
+    say(&logs, APP, Level::Info, "a");
+    say(&logs, APP, Level::Info, "b");
+    logs.flush().await;
+    say(&logs, APP, Level::Info, "c");
+    say(&logs, OwnerId(2), Level::Info, "another app's");
+    let tail = logs.tail(APP, 0, 2).await.unwrap();
+    assert_eq!(texts(&tail), ["b", "c"]);
+
+    let quiet = logs.tail(APP, tail.position, 10).await.unwrap();
+    assert!(quiet.entries.is_empty());
+    say(&logs, APP, Level::Info, "d");
+    assert_eq!(texts(&logs.tail(APP, quiet.position, 10).await.unwrap()), ["d"]);
+}
+
+#[tokio::test]
+async fn entries_outlast_a_restart_but_not_a_week() {
+    let disk = SimulatedDisk::default();
+    let (logs, _) = open(&disk).await;
+    say(&logs, APP, Level::Info, "kept");
+    logs.flush().await;
+    let (logs, clock) = open(&disk.lose_power()).await;
+    assert_eq!(texts(&logs.tail(APP, 0, 10).await.unwrap()), ["kept"]);
+    clock.advance(KEPT_FOR + Duration::from_secs(1));
+    assert!(logs.tail(APP, 0, 10).await.unwrap().entries.is_empty());
+}
+
+#[tokio::test]
+async fn a_flood_is_cut_off_and_hides_no_error() {
+    let (logs, clock) = open(&SimulatedDisk::default()).await;
+    let line = "x".repeat(1 << 20);
+    for _ in 0..(buffer::BURST_BYTES >> 20) + 5 {
+        say(&logs, APP, Level::Info, &line);
+    }
+    say(&logs, APP, Level::Error, "an error");
+    let tail = logs.tail(APP, 0, 2).await.unwrap();
+    assert!(matches!(texts(&tail)[..], ["an error", notice] if notice.starts_with("5 entries were dropped")));
+
+    clock.advance(Duration::from_secs(60));
+    say(&logs, APP, Level::Info, "again");
+    assert_eq!(texts(&logs.tail(APP, tail.position, 10).await.unwrap()), ["again"]);
+}
