@@ -55,6 +55,9 @@ struct GuestBody {
     /// The client needs nothing more once this is zero.
     bytes_left: Option<u64>,
     guest: Option<AbortHandle>,
+    /// Held back for one poll, in which hyper sends what it has. A client that got nothing at all
+    /// might take the connection for stale, and repeat the request.
+    error: Option<BoxError>,
 }
 
 impl Program {
@@ -77,7 +80,7 @@ impl Program {
         let (bytes_left, response) = checked.inspect_err(|failure| self.log_failure(id, failure))?;
         let guest = guest.map(|run| tokio::spawn(run).abort_handle());
         Ok(response
-            .map(|stream| Either::Right(GuestBody { stream, cut_short, bytes_left, guest }.boxed_unsync())))
+            .map(|stream| Either::Right(GuestBody { stream, cut_short, bytes_left, guest, error: None }.boxed_unsync())))
     }
 
     async fn run_and_log(
@@ -141,18 +144,28 @@ impl http_body::Body for GuestBody {
         mut self: Pin<&mut Self>,
         context: &mut Context,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        let frame = ready!(Pin::new(&mut self.stream).poll_frame(context));
-        match frame.as_ref().map(|frame| frame.as_ref().map(Frame::data_ref)) {
-            Some(Ok(Some(data))) => {
-                self.bytes_left = self.bytes_left.map(|left| left.saturating_sub(data.len() as u64))
-            }
-            None if self.cut_short.0.load(SeqCst) || self.bytes_left.is_some_and(|left| left > 0) => {
-                return Poll::Ready(Some(Err("the app did not finish its response".into())));
-            }
-            // The guest has ended the body itself, and may go on until its deadline.
-            _ => self.guest = None,
+        if let Some(error) = self.error.take() {
+            return Poll::Ready(Some(Err(error)));
         }
-        Poll::Ready(frame)
+        let frame = ready!(Pin::new(&mut self.stream).poll_frame(context)).transpose();
+        let is_unfinished = self.cut_short.0.load(SeqCst) || self.bytes_left.is_some_and(|left| left > 0);
+        self.error = Some(match frame {
+            Ok(Some(frame)) => {
+                let size_bytes = frame.data_ref().map_or(0, Bytes::len) as u64;
+                self.bytes_left = self.bytes_left.map(|left| left.saturating_sub(size_bytes));
+                return Poll::Ready(Some(Ok(frame)));
+            }
+            Ok(None) if !is_unfinished => {
+                self.guest = None;
+                return Poll::Ready(None);
+            }
+            Ok(None) => "the app did not finish its response".into(),
+            Err(error) => error,
+        });
+        // The guest has ended the body itself, and may go on until its deadline.
+        self.guest = None;
+        context.waker().wake_by_ref();
+        Poll::Pending
     }
 }
 

@@ -49,7 +49,7 @@ async fn a_body_shorter_than_declared_is_aborted_and_the_app_is_told() {
         let mut wire = node.begin("POST /short", framing).await;
         wire.send(body).await;
         let received = wire.until_closed().await;
-        assert!(received.is_empty() || received.ends_with("\r\n\r\n12345"), "{received}");
+        assert!(received.ends_with("\r\n\r\n12345"), "{received}");
         assert_has(node.logs("app").await, complaint);
     }
 }

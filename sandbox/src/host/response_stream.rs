@@ -80,12 +80,11 @@ impl response_stream::Host for Host {
         let ResponseStream::Started { declared_bytes, written_bytes, .. } = self.response else {
             bail!("`response-stream.finish` was called out of turn")
         };
-        if let Some(declared) = declared_bytes.filter(|&declared| declared != written_bytes) {
-            return Ok(Err(format!(
-                "the body has {written_bytes} bytes, and its `content-length` is {declared}"
-            )));
-        }
+        // A body that ends short of its declared length is aborted on its way out.
         self.response = ResponseStream::Closed;
-        Ok(Ok(()))
+        Ok(match declared_bytes.filter(|&declared| declared != written_bytes) {
+            Some(declared) => Err(format!("the body has {written_bytes} bytes, and its `content-length` is {declared}")),
+            None => Ok(()),
+        })
     }
 }

@@ -1,0 +1,97 @@
+"""Measures Gale beside its peers. docs/performance.md gives the method."""
+
+import http.client
+import json
+import re
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import programs
+import servers
+from servers import Server
+
+RUNS = 5
+FAILED_RUNS_MAX = 3
+SECONDS = 5
+WARM_UP_SECONDS = 2
+HOST = "app.localhost"
+IDLE_MIB_MAX = 60
+
+
+def get(server: Server, path: str) -> bytes:
+    connection = http.client.HTTPConnection(server.address)
+    connection.request("GET", path, headers={"Host": HOST})
+    return connection.getresponse().read()
+
+
+def requests_per_second(server: Server, path: str, seconds: int, options: tuple[str, ...]) -> float:
+    """A run with any error does not count, and is made again."""
+    load = (programs.wrk(), "-t1", "-c32", f"-d{seconds}s", "-H", f"Host: {HOST}", *options)
+    for _ in range(FAILED_RUNS_MAX):
+        report = subprocess.check_output(
+            ["taskset", "-c", servers.CLIENT_CORE, *load, f"http://{server.address}{path}"], text=True
+        )
+        rate = re.search(r"Requests/sec:\s*([\d.]+)", report)
+        if rate and float(rate[1]) > 0 and "Non-2xx" not in report and "Socket errors" not in report:
+            return float(rate[1])
+        print(f"A run failed:\n{report}", file=sys.stderr)
+    raise SystemExit("too many runs failed")
+
+
+def compare(work: str, gale: Server, peer: Server, peer_name: str, path: str, goal: float, *options: str) -> None:
+    for server in (gale, peer):
+        requests_per_second(server, path, WARM_UP_SECONDS, options)
+    runs = [[requests_per_second(server, path, SECONDS, options) for server in (gale, peer)] for _ in range(RUNS)]
+    ours, theirs = (statistics.median(rates) for rates in zip(*runs, strict=True))
+    ratios = [gale_rate / peer_rate for gale_rate, peer_rate in runs]
+    print(
+        f"{work}: Gale {ours:,.0f}/s, {peer_name} {theirs:,.0f}/s: {ours / theirs:.2f} times",
+        f"(runs {min(ratios):.2f} to {max(ratios):.2f}; goal {goal}: {verdict(ours / theirs >= goal)})",
+        flush=True,
+    )
+
+
+def verdict(is_met: bool) -> str:
+    return "met" if is_met else "MISSED"
+
+
+def resident_mib(server: Server) -> float:
+    status = Path(f"/proc/{server.pid}/status").read_text()
+    return int(status.split("VmRSS:")[1].split()[0]) / 1024
+
+
+def hello() -> None:
+    with servers.gale("hello") as gale, servers.wasmtime_serve() as peer:
+        assert get(gale, "/") == get(peer, "/") == b"Hello, world\n"
+        compare("hello", gale, peer, "wasmtime serve with reuse", "/", 1.5)
+
+
+def guestbook() -> None:
+    with servers.gale("guestbook") as gale, servers.workerd() as peer:
+        compare("guestbook writes", gale, peer, "workerd", "/sign", 2, "-s", str(programs.ROOT / "bench/sign.lua"))
+        assert all(len(json.loads(get(server, "/greetings"))["greetings"]) == 10 for server in (gale, peer))
+        compare("guestbook reads", gale, peer, "workerd", "/greetings", 2)
+
+
+def idle() -> None:
+    with servers.gale(None) as empty, servers.gale("guestbook") as gale, servers.workerd() as peer:
+        for server in (gale, peer):
+            json.loads(get(server, "/greetings"))
+        ours, theirs = resident_mib(gale), resident_mib(peer)
+        print(
+            f"idle: Gale {resident_mib(empty):.0f} MiB empty and {ours:.0f} MiB with the guestbook loaded,",
+            f"workerd {theirs:.0f} MiB: {ours / theirs:.2f} times (goal {IDLE_MIB_MAX} MiB: {verdict(ours < IDLE_MIB_MAX)})",
+        )
+
+
+BENCHMARKS: dict[str, Callable[[], None]] = {"hello": hello, "guestbook": guestbook, "idle": idle}
+
+if __name__ == "__main__":
+    chosen = sys.argv[1:] or list(BENCHMARKS)
+    if not set(chosen) <= set(BENCHMARKS):
+        raise SystemExit(f"ONLY must be one of: {', '.join(BENCHMARKS)}")
+    for name in chosen:
+        BENCHMARKS[name]()

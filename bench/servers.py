@@ -1,0 +1,96 @@
+"""Starts each system on one core, on loopback, with its data on the disk of the target folder."""
+
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import programs
+
+SERVER_CORE, CLIENT_CORE = map(str, sorted(os.sched_getaffinity(0))[:2])
+START_SECONDS_MAX = 60
+
+
+@dataclass
+class Server:
+    address: str
+    pid: int
+
+
+def free_address() -> str:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+@contextmanager
+def running(address: str, *command: str | Path, is_ready: Callable[[], bool] = lambda: True) -> Iterator[Server]:
+    process = subprocess.Popen(["taskset", "-c", SERVER_CORE, *command], stdout=subprocess.DEVNULL)
+    try:
+        wait_until(process, lambda: is_listening(address) and is_ready())
+        yield Server(address, process.pid)
+    finally:
+        process.kill()
+        process.wait()
+
+
+def is_listening(address: str) -> bool:
+    host, port = address.split(":")
+    with socket.socket() as probe:
+        return probe.connect_ex((host, int(port))) == 0
+
+
+def wait_until(process: subprocess.Popen[bytes], condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + START_SECONDS_MAX
+    while not condition():
+        if process.poll() is not None or time.monotonic() > deadline:
+            raise SystemExit(f"{process.args!r} did not start")
+        time.sleep(0.02)
+
+
+def data_folder() -> tempfile.TemporaryDirectory[str]:
+    # Not /tmp, which may be in memory, where a sync costs nothing.
+    return tempfile.TemporaryDirectory(dir=programs.target_folder())
+
+
+@contextmanager
+def gale(example: str | None) -> Iterator[Server]:
+    address, admin = free_address(), free_address()
+    with data_folder() as data:
+        token_file = Path(data) / "admin-token"
+        command = (programs.gale(), "serve", "--data", data, "--listen", address, "--admin-listen", admin)
+        with running(address, *command, is_ready=token_file.exists) as server:
+            if example:
+                environment = programs.guest_environment() | {
+                    "GALE_SERVER": admin,
+                    "GALE_TOKEN": token_file.read_text(),
+                }
+                deploy = (programs.gale(), "deploy", programs.ROOT / "examples" / example, "--app", "app")
+                outcome = subprocess.run(deploy, env=environment, capture_output=True, text=True, check=False)
+                if outcome.returncode != 0:
+                    raise SystemExit(outcome.stderr)
+            yield server
+
+
+@contextmanager
+def wasmtime_serve() -> Iterator[Server]:
+    address = free_address()
+    settings = ("--max-instance-reuse-count", "1000000", "-O", "pooling-allocator=y")
+    with running(address, programs.wasmtime(), "serve", "--addr", address, *settings, programs.wasi_hello()) as server:
+        yield server
+
+
+@contextmanager
+def workerd() -> Iterator[Server]:
+    address = free_address()
+    with data_folder() as data:
+        settings = (f"--socket-addr=http={address}", f"--directory-path=data={data}")
+        with running(
+            address, programs.workerd(), "serve", programs.ROOT / "bench/workerd/config.capnp", *settings
+        ) as server:
+            yield server
