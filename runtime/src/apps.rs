@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
 use gale_entities::OwnerId;
-use gale_sandbox::Tenant;
+use gale_sandbox::{ConstantHeaders, Tenant};
 use gale_services::logs::AppLog;
-use http::HeaderValue;
 use parking_lot::{Mutex, RwLock};
 
 use crate::catalog::{AppRecord, VersionRecord};
@@ -23,7 +22,8 @@ pub struct App {
     pub id: String,
     pub owner: OwnerId,
     pub log: AppLog,
-    pub host_name: HeaderValue,
+    /// For HTTP, and for HTTPS.
+    pub constant_headers: [Arc<ConstantHeaders>; 2],
     /// It lives while any version is loaded.
     tenant: Mutex<Weak<Tenant>>,
 }
@@ -93,14 +93,15 @@ impl Apps {
 
 impl App {
     pub fn new(platform: &Platform, record: &AppRecord) -> Arc<Self> {
-        let host_name = HeaderValue::try_from(platform.addresses.authority(&record.id))
-            .expect("ids and the domain are checked");
+        let host_name = platform.addresses.authority(&record.id);
+        let constant_headers =
+            [false, true].map(|is_https| crate::front::constant_headers(&host_name, is_https));
         let log = platform.logs.for_app(record.owner);
         Arc::new(Self {
             id: record.id.clone(),
             owner: record.owner,
             log,
-            host_name,
+            constant_headers,
             tenant: Mutex::default(),
         })
     }

@@ -13,7 +13,7 @@ use gale_sandbox::BoxError;
 use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
@@ -68,7 +68,8 @@ impl Listener {
         B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
     {
         let mut builder = Builder::new(TokioExecutor::new());
-        builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_MAX).max_buf_size(HEAD_BYTES_MAX);
+        // `converse` times out a slow head, and hyper would set a timer for every request.
+        builder.http1().header_read_timeout(None).max_buf_size(HEAD_BYTES_MAX);
         builder
             .http2()
             .max_header_list_size(HEAD_BYTES_MAX as u32)

@@ -47,6 +47,12 @@ pub struct Loaded {
     program: OnceCell<Arc<Program>>,
 }
 
+impl Loaded {
+    pub fn ready_program(&self) -> Option<&Arc<Program>> {
+        self.program.get()
+    }
+}
+
 impl Version {
     pub fn new(app: Arc<App>, record: VersionRecord) -> Arc<Self> {
         let source = Source { service: record.service.clone().into(), version: record.name.clone().into() };

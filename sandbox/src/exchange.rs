@@ -20,7 +20,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::host::clip;
 use crate::instance::Instance;
-use crate::{Failure, Program, head};
+use crate::{ConstantHeaders, Failure, Program, head};
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub type Body = Either<Full<Bytes>, Stream>;
@@ -30,7 +30,9 @@ pub(crate) type HeadSender = oneshot::Sender<Result<Response<Stream>, Failure>>;
 pub struct Request {
     pub id: RequestId,
     /// It must have a `Host` header.
-    pub head: http::request::Parts,
+    pub head: Box<http::request::Parts>,
+    /// The app gets these too. `head` must have none of their names.
+    pub constant_headers: Arc<ConstantHeaders>,
     pub body: RequestBody,
     pub is_https: bool,
     /// For the whole exchange, from the queue to the last byte.
@@ -79,8 +81,9 @@ impl Program {
         let checked = head.and_then(|response| Ok((head::check(&response)?, response)));
         let (bytes_left, response) = checked.inspect_err(|failure| self.log_failure(id, failure))?;
         let guest = guest.map(|run| tokio::spawn(run).abort_handle());
-        Ok(response
-            .map(|stream| Either::Right(GuestBody { stream, cut_short, bytes_left, guest, error: None }.boxed_unsync())))
+        Ok(response.map(|stream| {
+            Either::Right(GuestBody { stream, cut_short, bytes_left, guest, error: None }.boxed_unsync())
+        }))
     }
 
     async fn run_and_log(

@@ -1,5 +1,7 @@
 //! The heads of requests and responses as the one-call export has them: `name:value` on each line.
 
+use std::sync::Arc;
+
 use http::header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue};
 use http::{Response, StatusCode};
 use wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS;
@@ -8,8 +10,28 @@ use crate::Failure;
 
 pub const HEADER_BYTES_MAX: usize = 64 << 10;
 
-pub fn pack(headers: &HeaderMap, into: &mut Vec<u8>) {
-    into.clear();
+/// Headers that many requests have, packed once.
+pub struct ConstantHeaders {
+    pub(crate) headers: HeaderMap,
+    block: Vec<u8>,
+}
+
+impl ConstantHeaders {
+    /// A guest keeps each set that it meets, so a program must meet only a few.
+    pub fn new(headers: HeaderMap) -> Arc<Self> {
+        let mut block = Vec::new();
+        push_lines(&headers, &mut block);
+        block.push(b'\n');
+        Arc::new(Self { headers, block })
+    }
+}
+
+pub fn pack(constant: &ConstantHeaders, others: &HeaderMap, into: &mut Vec<u8>) {
+    into.clone_from(&constant.block);
+    push_lines(others, into);
+}
+
+fn push_lines(headers: &HeaderMap, into: &mut Vec<u8>) {
     for (name, value) in headers {
         into.extend_from_slice(name.as_str().as_bytes());
         into.push(b':');

@@ -68,9 +68,9 @@ impl Instance {
         self.store.data_mut().begin_request(request.id);
         let whole = match (&self.one_call_entry, &request.body) {
             (Some(entry), RequestBody::Whole(body)) => {
-                let http::request::Parts { method, uri, headers, .. } = &request.head;
+                let http::request::Parts { method, uri, headers, .. } = &*request.head;
                 self.store.data_mut().response.offer(head, method == Method::HEAD);
-                head::pack(headers, &mut self.header_block);
+                head::pack(&request.constant_headers, headers, &mut self.header_block);
                 let target = uri.path_and_query().map_or("/", |target| target.as_str());
                 let answer = entry
                     .call_handle(&mut self.store, method.as_str(), target, &self.header_block, body)
@@ -109,14 +109,15 @@ impl Instance {
         Ok(response.map(|()| body))
     }
 
-    async fn serve_streaming(&mut self, request: Request, head: HeadSender) -> Result<(), Failure> {
+    async fn serve_streaming(&mut self, mut request: Request, head: HeadSender) -> Result<(), Failure> {
+        request.head.headers.extend(request.constant_headers.headers.clone());
         let body = match request.body {
             RequestBody::Whole(bytes) => Full::new(bytes).map_err(|never| match never {}).boxed_unsync(),
             RequestBody::Streamed(stream) => stream.map_err(to_wasi_error).boxed_unsync(),
         };
         let scheme = if request.is_https { Scheme::Https } else { Scheme::Http };
         let mut http = self.store.data_mut().http();
-        let incoming = http.new_incoming_request(scheme, http::Request::from_parts(request.head, body))?;
+        let incoming = http.new_incoming_request(scheme, http::Request::from_parts(*request.head, body))?;
         let outgoing = http.new_response_outparam_from_callback(move |response| {
             let response = response.map_err(|code| head::invalid(&format!("the error {code}")));
             let _ = head.send(

@@ -20,6 +20,7 @@ mod ticker;
 pub use compiler::{Compiler, compile_standard_input};
 pub use exchange::{Body, BoxError, Request, RequestBody};
 pub use failure::{Failure, LoadError};
+pub use head::ConstantHeaders;
 pub use program::{Code, Program, ProgramSettings};
 pub use sandbox::{Sandbox, Settings};
 pub use tenant::Tenant;

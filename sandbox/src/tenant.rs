@@ -54,6 +54,10 @@ impl Tenant {
         {
             return Ok(Admission { _of_app, _of_node });
         }
+        Box::pin(self.queue()).await
+    }
+
+    async fn queue(&self) -> Result<Admission<'_>, Failure> {
         let overloaded = |cause: &str| Failure::Overloaded(format!("every instance is busy, and {cause}"));
         let taken = self.queue_room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(1));
         let _place =
@@ -69,6 +73,7 @@ impl Tenant {
     /// Lets everything else run first. However many of the app's guests are computing, no more
     /// than one for each core stands in the node's run queue, so the cores are shared by app.
     pub(crate) async fn wait_for_turn(self: Arc<Self>) {
+        self.pool.ticker.note_end_of_slice();
         let _turn = self.turns.acquire().await;
         tokio::task::yield_now().await;
     }

@@ -1,19 +1,31 @@
 //! Advances wasmtime's epoch while any guest runs, from a thread that no guest can hold up.
+//!
+//! Each tick interrupts a core, and 1,000 a second cost `examples/hello` about a tenth of its
+//! requests. So ticks are slow until some guest has used up its slice.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
 use wasmtime::Engine;
 
-const TICK: Duration = Duration::from_millis(1);
-/// It goes on this long after the last guest, so that a busy node seldom has to wake it.
-const IDLE_TICKS_BEFORE_PARKING: u32 = 50;
+const FAST_TICK: Duration = Duration::from_millis(1);
+const SLOW_TICK: Duration = Duration::from_millis(8);
+/// They stay fast for this many after the last slice that ran out.
+const FAST_TICKS: u32 = 20;
+/// They go on for this many after the last guest, so that a busy node seldom has to wake the thread.
+const IDLE_TICKS_BEFORE_PARKING: u32 = 20;
 
 pub struct Ticker {
-    running_guests: Arc<AtomicUsize>,
+    signs: Arc<Signs>,
     thread: Thread,
+}
+
+#[derive(Default)]
+struct Signs {
+    running_guests: AtomicUsize,
+    has_slice_ended: AtomicBool,
 }
 
 /// The epoch advances while one of these lives.
@@ -21,29 +33,40 @@ pub struct Ticking<'a>(&'a AtomicUsize);
 
 impl Ticker {
     pub fn start(engine: Engine) -> std::io::Result<Self> {
-        let running_guests = Arc::new(AtomicUsize::new(0));
-        let watched = Arc::downgrade(&running_guests);
+        let signs = Arc::new(Signs::default());
+        let watched = Arc::downgrade(&signs);
+        let read = move || {
+            watched
+                .upgrade()
+                .map(|signs| (signs.running_guests.load(SeqCst), signs.has_slice_ended.swap(false, SeqCst)))
+        };
         let tick_for_ever = move || {
-            let mut idle_ticks = 0;
-            while let Some(guests) = watched.upgrade().map(|guests| guests.load(SeqCst)) {
+            let (mut idle_ticks, mut fast_ticks_left) = (0, 0_u32);
+            while let Some((guests, has_slice_ended)) = read() {
                 idle_ticks = if guests > 0 { 0 } else { idle_ticks + 1 };
                 if idle_ticks > IDLE_TICKS_BEFORE_PARKING {
                     thread::park();
                     idle_ticks = 0;
                 }
-                thread::sleep(TICK);
+                fast_ticks_left =
+                    if has_slice_ended { FAST_TICKS } else { fast_ticks_left.saturating_sub(1) };
+                thread::sleep(if fast_ticks_left > 0 { FAST_TICK } else { SLOW_TICK });
                 engine.increment_epoch();
             }
         };
         let thread = thread::Builder::new().name("epoch".into()).spawn(tick_for_ever)?.thread().clone();
-        Ok(Self { running_guests, thread })
+        Ok(Self { signs, thread })
     }
 
     pub fn keep_ticking(&self) -> Ticking<'_> {
-        if self.running_guests.fetch_add(1, SeqCst) == 0 {
+        if self.signs.running_guests.fetch_add(1, SeqCst) == 0 {
             self.thread.unpark();
         }
-        Ticking(&self.running_guests)
+        Ticking(&self.signs.running_guests)
+    }
+
+    pub fn note_end_of_slice(&self) {
+        self.signs.has_slice_ended.store(true, SeqCst);
     }
 }
 

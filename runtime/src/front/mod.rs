@@ -27,6 +27,7 @@ use tokio::time::{Instant, timeout_at};
 pub use addresses::Addresses;
 use error_page::Problem;
 use request_headers::Client;
+pub use request_headers::constant as constant_headers;
 use static_files::StaticFiles;
 
 use crate::error::Error;
@@ -75,7 +76,9 @@ impl FrontEnd {
 
     async fn handle(&self, client: &Client, request: Request<Incoming>) -> Response<Body> {
         let (began, id) = (Instant::now(), RequestId(fastrand::u64(1..)));
-        let (mut head, body) = request.into_parts();
+        let (head, body) = request.into_parts();
+        // Every future that it passes through would otherwise hold a copy.
+        let mut head = Box::new(head);
         let version = match self.find_version(&mut head) {
             Ok(version) => version,
             Err(problem) => return problem.own_page(None),
@@ -124,7 +127,7 @@ impl FrontEnd {
         &self,
         visit: &Visit<'_>,
         raw_path: &str,
-        head: Parts,
+        head: Box<Parts>,
         body: Incoming,
     ) -> Result<Response<Body>, Problem> {
         let path = percent_decode_str(raw_path).decode_utf8_lossy();
@@ -163,19 +166,27 @@ impl FrontEnd {
     async fn run_app(
         &self,
         visit: &Visit<'_>,
-        mut head: Parts,
+        mut head: Box<Parts>,
         body: Incoming,
     ) -> Result<Response<Body>, Problem> {
         let config = &self.platform.config;
         let deadline = visit.began + visit.loaded.manifest.request_timeout.min(config.request_timeout);
         let body = request_body::prepare(body, config.request_body.0, deadline).await?;
-        let program = timeout_at(deadline, visit.version.program(&self.platform, visit.loaded)).await;
-        let program = program.map_err(|_| Problem::Timeout)?.map_err(|error| visit.unavailable(&error))?;
+        let program = match visit.loaded.ready_program() {
+            Some(program) => program,
+            None => {
+                let built =
+                    Box::pin(timeout_at(deadline, visit.version.program(&self.platform, visit.loaded))).await;
+                built.map_err(|_| Problem::Timeout)?.map_err(|error| visit.unavailable(&error))?
+            }
+        };
         let accepts_gzip = compression::is_accepted(&head.headers);
         let is_https = visit.client.is_https(&head);
-        request_headers::rewrite(&mut head, visit, is_https);
-        let response =
-            program.serve(gale_sandbox::Request { id: visit.id, head, body, is_https, deadline }).await?;
+        request_headers::rewrite(&mut head, visit);
+        let constant_headers = visit.version.app.constant_headers[usize::from(is_https)].clone();
+        let response = program
+            .serve(gale_sandbox::Request { id: visit.id, head, constant_headers, body, is_https, deadline })
+            .await?;
         Ok(compression::apply(response, accepts_gzip).await)
     }
 }

@@ -16,7 +16,7 @@ pub async fn prepare(body: Incoming, size_max: u64, deadline: Instant) -> Result
     match body.size_hint().exact() {
         Some(0) => Ok(RequestBody::Whole(Bytes::new())),
         Some(size) if size > size_max => Err(Problem::BodyTooLarge { size_max }),
-        Some(size) if size <= WHOLE_BYTES_MAX => match timeout_at(deadline, body.collect()).await {
+        Some(size) if size <= WHOLE_BYTES_MAX => match Box::pin(timeout_at(deadline, body.collect())).await {
             Ok(Ok(collected)) => Ok(RequestBody::Whole(collected.to_bytes())),
             _ => Err(Problem::BodyIncomplete),
         },

@@ -1,7 +1,9 @@
 //! The headers that an app may trust, because only the front end can set them.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
+use gale_sandbox::ConstantHeaders;
 use http::header::{self, HeaderName, HeaderValue};
 use http::request::Parts;
 
@@ -9,19 +11,8 @@ use super::Visit;
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
-
-/// Gale does not locate clients, and these are App Engine's values for "unknown".
-const PLACE: [(HeaderName, HeaderValue); 4] = [
-    (HeaderName::from_static("x-appengine-country"), HeaderValue::from_static("ZZ")),
-    (HeaderName::from_static("x-appengine-region"), HeaderValue::from_static("?")),
-    (HeaderName::from_static("x-appengine-city"), HeaderValue::from_static("?")),
-    (HeaderName::from_static("x-appengine-citylatlong"), HeaderValue::from_static("0.000000,0.000000")),
-];
-const HTTPS: HeaderName = HeaderName::from_static("x-appengine-https");
 const USER_IP: HeaderName = HeaderName::from_static("x-appengine-user-ip");
 const REQUEST_LOG_ID: HeaderName = HeaderName::from_static("x-appengine-request-log-id");
-const DEFAULT_HOST_NAME: HeaderName = HeaderName::from_static("x-appengine-default-version-hostname");
-const ADDED_HEADERS: usize = 10;
 
 /// The other end of a connection.
 pub struct Client {
@@ -61,7 +52,7 @@ impl Client {
     }
 }
 
-pub fn rewrite(head: &mut Parts, visit: &Visit, is_https: bool) {
+pub fn rewrite(head: &mut Parts, visit: &Visit) {
     let user_ip = visit.client.user_ip(head);
     let headers = &mut head.headers;
     let stripped: Vec<_> = headers.keys().filter(|name| is_stripped(name.as_str())).cloned().collect();
@@ -73,16 +64,29 @@ pub fn rewrite(head: &mut Parts, visit: &Visit, is_https: bool) {
         headers.insert(header::COOKIE, joined);
     }
 
-    headers.reserve(ADDED_HEADERS);
-    for (name, value) in PLACE {
-        headers.insert(name, value);
-    }
-    headers.insert(HTTPS, HeaderValue::from_static(if is_https { "on" } else { "off" }));
-    headers.insert(FORWARDED_PROTO, HeaderValue::from_static(if is_https { "https" } else { "http" }));
     headers.insert(FORWARDED_FOR, user_ip.clone());
     headers.insert(USER_IP, user_ip);
-    headers.insert(DEFAULT_HOST_NAME, visit.version.app.host_name.clone());
-    headers.insert(REQUEST_LOG_ID, HeaderValue::try_from(visit.id.to_string()).expect("an id is plain text"));
+    let mut id = [0; 16];
+    hex::encode_to_slice(visit.id.0.to_be_bytes(), &mut id).expect("an id has 16 digits");
+    headers.insert(REQUEST_LOG_ID, HeaderValue::from_bytes(&id).expect("an id is plain text"));
+}
+
+/// Those that are the same in all of an app's requests by one scheme.
+pub fn constant(host_name: &str, is_https: bool) -> Arc<ConstantHeaders> {
+    let headers = [
+        // Gale does not locate clients, and these are App Engine's values for "unknown".
+        ("x-appengine-country", "ZZ"),
+        ("x-appengine-region", "?"),
+        ("x-appengine-city", "?"),
+        ("x-appengine-citylatlong", "0.000000,0.000000"),
+        ("x-appengine-default-version-hostname", host_name),
+        ("x-appengine-https", if is_https { "on" } else { "off" }),
+        ("x-forwarded-proto", if is_https { "https" } else { "http" }),
+    ];
+    let parse = |(name, value)| {
+        (HeaderName::from_static(name), HeaderValue::from_str(value).expect("ids and the domain are checked"))
+    };
+    ConstantHeaders::new(headers.into_iter().map(parse).collect())
 }
 
 fn is_stripped(name: &str) -> bool {
@@ -96,7 +100,8 @@ fn is_stripped(name: &str) -> bool {
         | "te"
         | "trailer"
         | "transfer-encoding"
-        | "upgrade" => true,
+        | "upgrade"
+        | "x-forwarded-proto" => true,
         // Some frameworks read `_` as `-`.
         _ => {
             name.starts_with('x')

@@ -83,7 +83,9 @@ impl response_stream::Host for Host {
         // A body that ends short of its declared length is aborted on its way out.
         self.response = ResponseStream::Closed;
         Ok(match declared_bytes.filter(|&declared| declared != written_bytes) {
-            Some(declared) => Err(format!("the body has {written_bytes} bytes, and its `content-length` is {declared}")),
+            Some(declared) => {
+                Err(format!("the body has {written_bytes} bytes, and its `content-length` is {declared}"))
+            }
             None => Ok(()),
         })
     }

@@ -50,7 +50,7 @@ impl Wasi {
 }
 
 /// An upper bound on the memory behind a guest's handles. It is taken at every tick, so a guest
-/// gets at most a millisecond ahead of it.
+/// gets only milliseconds ahead of it.
 pub fn handle_bytes(handles: &mut ResourceTable) -> usize {
     let size = |handle: &mut (dyn std::any::Any + Send)| match handle.downcast_ref::<HostOutgoingRequest>() {
         // No limit of wasmtime's covers the length of these.

@@ -1,5 +1,7 @@
 //! `gale:platform/handler`: the whole request in one call, and a small response as its result.
 
+use std::cell::RefCell;
+
 use axum::body::Body;
 use axum::extract::Request;
 use axum::http::header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue};
@@ -15,6 +17,11 @@ use crate::platform::response_stream;
 const PIECE_BYTES: usize = 256 << 10;
 const HEADERS_EXPECTED: usize = 24;
 
+thread_local! {
+    /// The starts of blocks that have been seen, each with its headers.
+    static CONSTANT_HEADERS: RefCell<Vec<(&'static [u8], HeaderMap)>> = const { RefCell::new(Vec::new()) };
+}
+
 impl<A: App> handler::Guest for Entry<A> {
     fn prepare() {
         drop(router::<A>());
@@ -25,7 +32,7 @@ impl<A: App> handler::Guest for Entry<A> {
         *request.method_mut() =
             Method::from_bytes(method.as_bytes()).expect("the host has parsed the method");
         *request.uri_mut() = Uri::try_from(target).expect("the host has parsed the target");
-        *request.headers_mut() = unpack(headers.into());
+        *request.headers_mut() = unpack(headers);
         let is_head_request = request.method() == Method::HEAD;
 
         let (head, body) = respond::<A>(request).into_parts();
@@ -54,21 +61,57 @@ impl<A: App> handler::Guest for Entry<A> {
     }
 }
 
-fn unpack(mut block: Bytes) -> HeaderMap {
-    let mut headers = HeaderMap::with_capacity(HEADERS_EXPECTED);
-    let mut take_until = |end: u8| {
-        let piece = block.split_to(block.iter().position(|&byte| byte == end)?);
-        bytes::Buf::advance(&mut block, 1);
-        Some(piece)
-    };
-    while let (Some(name), Some(value)) = (take_until(b':'), take_until(b'\n')) {
+fn unpack(block: Vec<u8>) -> HeaderMap {
+    let (mut headers, constant_bytes) = CONSTANT_HEADERS.with_borrow_mut(|known| {
+        let place = known.iter().position(|(start, _)| starts_with(&block, start)).unwrap_or_else(|| {
+            known.push(parse_constant(&block));
+            known.len() - 1
+        });
+        (known[place].1.clone(), known[place].0.len())
+    });
+    let block = Bytes::from(block);
+    for (name, value) in lines(&block[constant_bytes..]) {
         if let (Ok(name), Ok(value)) =
-            (HeaderName::from_lowercase(&name), HeaderValue::from_maybe_shared(value))
+            (HeaderName::from_lowercase(name), HeaderValue::from_maybe_shared(block.slice_ref(value)))
         {
             headers.append(name, value);
         }
     }
     headers
+}
+
+/// WebAssembly's `memcmp` goes a byte at a time.
+fn starts_with(block: &[u8], start: &[u8]) -> bool {
+    let Some(block) = block.get(..start.len()) else { return false };
+    let ((words, rest), (expected_words, expected_rest)) = (block.as_chunks(), start.as_chunks());
+    rest == expected_rest
+        && words
+            .iter()
+            .zip(expected_words)
+            .all(|(word, expected)| u64::from_ne_bytes(*word) == u64::from_ne_bytes(*expected))
+}
+
+/// Leaks the text, so that copying its headers costs no allocation. An instance meets few of them.
+fn parse_constant(block: &[u8]) -> (&'static [u8], HeaderMap) {
+    let size = lines(block).map(|(name, value)| name.len() + value.len() + 2).sum::<usize>() + 1;
+    let start: &'static [u8] = block[..size].to_vec().leak();
+    let mut headers = HeaderMap::with_capacity(HEADERS_EXPECTED);
+    for (name, value) in lines(start) {
+        let name = HeaderName::from_static(str::from_utf8(name).expect("the host has parsed the name"));
+        headers.append(
+            name,
+            HeaderValue::from_maybe_shared(Bytes::from_static(value)).expect("the host has parsed the value"),
+        );
+    }
+    (start, headers)
+}
+
+/// Stops at an empty line.
+fn lines(block: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    block.split(|&byte| byte == b'\n').map_while(|line| {
+        let colon = line.iter().position(|&byte| byte == b':')?;
+        Some((&line[..colon], &line[colon + 1..]))
+    })
 }
 
 fn pack(headers: &HeaderMap) -> Vec<u8> {
