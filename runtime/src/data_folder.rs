@@ -3,6 +3,7 @@
 //! ```text
 //! lock          held by the running node
 //! admin-token
+//! reserve       room for the next start, even if something else has filled the disk by then
 //! storage/      the Chubby cell and GFS's chunks: all that must be kept
 //! cache/        sled's index, compiled code and apps' unpacked files: all of it can be rebuilt
 //! ```
@@ -14,7 +15,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use gale_machine::{Disk, LocalDisk};
+use rustix::fs::FallocateFlags;
 
+/// Enough to recover a full commit log.
+const RESERVE_BYTES: u64 = 48 << 20;
 const SLED_CACHE_BYTES: u64 = 1 << 20;
 const SLED_SEGMENT_BYTES: usize = 256 << 10;
 
@@ -50,9 +54,27 @@ impl DataFolder {
             Err(TryLockError::Error(error)) => return Err(error).with_context(cannot_use),
         }
         let folder = Self { path: std::path::absolute(path)?, _lock: lock };
+        let _ = fs::remove_file(folder.reserve());
         // A node that was killed leaves these behind.
         let _ = fs::remove_dir_all(folder.unpacked_files());
         Ok(folder)
+    }
+
+    /// Takes back the room that starting was given, if the disk can spare it.
+    pub fn restore_reserve(&self) {
+        let has_room = LocalDisk::at(&self.path)
+            .and_then(|disk| disk.free_bytes())
+            .is_ok_and(|free| free > 3 * RESERVE_BYTES);
+        if has_room
+            && !self.reserve().exists()
+            && let Ok(file) = File::create(self.reserve())
+        {
+            let _ = rustix::fs::fallocate(file, FallocateFlags::empty(), 0, RESERVE_BYTES);
+        }
+    }
+
+    fn reserve(&self) -> PathBuf {
+        self.path.join("reserve")
     }
 
     pub fn storage(&self) -> std::io::Result<Arc<dyn Disk>> {

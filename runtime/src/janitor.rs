@@ -4,6 +4,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use gale_machine::blocking;
+
+use crate::data_folder::DataFolder;
 use crate::error::Result;
 use crate::platform::Platform;
 use crate::version::read_listing;
@@ -11,6 +14,7 @@ use crate::version::read_listing;
 /// In each `idle_timeout`, so that nothing overstays by more than a quarter of it.
 const IDLE_ROUNDS: u32 = 4;
 const IDLE_ROUND_MIN: Duration = Duration::from_millis(50);
+const RESERVE_EVERY: Duration = Duration::from_secs(60);
 const CLEAN_EVERY: Duration = Duration::from_secs(3600);
 const CLEAN_AGAIN_AFTER: Duration = Duration::from_secs(10);
 
@@ -22,6 +26,15 @@ pub async fn keep_unloading(platform: Arc<Platform>) {
         for routes in platform.apps.all() {
             routes.versions().iter().for_each(|version| version.count_idle_round(IDLE_ROUNDS));
         }
+    }
+}
+
+/// A node that started on a full disk gets its reserve once there is room again.
+pub async fn keep_reserve(folder: Arc<DataFolder>) {
+    loop {
+        let folder = folder.clone();
+        blocking(move || folder.restore_reserve()).await;
+        tokio::time::sleep(RESERVE_EVERY).await;
     }
 }
 

@@ -50,9 +50,9 @@ pub struct Node {
     pub admin_token_file: PathBuf,
     platform: Arc<Platform>,
     connections: Connections,
-    _janitors: [BackgroundTask; 2],
+    _janitors: [BackgroundTask; 3],
     _storage: StorageRuntime,
-    _folder: DataFolder,
+    _folder: Arc<DataFolder>,
 }
 
 /// Storage has threads of its own, so that a log's sync never waits behind a guest.
@@ -63,7 +63,7 @@ impl Node {
     pub async fn start(options: Options) -> Result<Self> {
         let open_files_max =
             rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
-        let folder = DataFolder::lock(&options.data)?;
+        let folder = Arc::new(DataFolder::lock(&options.data)?);
         let listener = Listener::bind(options.listen, "--listen")?;
         let admin_listener = Listener::bind(options.admin_listen, "--admin-listen")?;
         let addresses = Addresses::new(
@@ -100,6 +100,7 @@ impl Node {
         let _janitors = [
             BackgroundTask::spawn(janitor::keep_unloading(platform.clone())),
             BackgroundTask::spawn(janitor::keep_cleaning(platform.clone())),
+            BackgroundTask::spawn(janitor::keep_reserve(folder.clone())),
         ];
         let admin_token_file = folder.admin_token();
         Ok(Self {

@@ -14,7 +14,7 @@ fn fill(file: &Path) {
 #[tokio::test]
 async fn a_full_disk_is_named_and_loses_nothing() {
     let home = tempfile::tempdir().unwrap();
-    run(Command::new("mount").args(["-t", "tmpfs", "-o", "size=128m", "gale-test"]).arg(home.path()))
+    run(Command::new("mount").args(["-t", "tmpfs", "-o", "size=192m", "gale-test"]).arg(home.path()))
         .await
         .unwrap();
     fs::write(home.path().join("gale.toml"), "").unwrap();

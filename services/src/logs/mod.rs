@@ -3,6 +3,7 @@
 //!
 //! Nobody is told that an entry is durable, so a crash may lose the last quarter of a second.
 
+mod backlog;
 mod buffer;
 mod entry;
 #[cfg(test)]
@@ -16,8 +17,9 @@ use gale_bigtable::{Bigtable, Column, Family, Result, Retention, RowRange, Scan,
 use gale_entities::OwnerId;
 use gale_machine::{BackgroundTask, Micros};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{MutexGuard, Notify};
 
+use backlog::Backlog;
 use buffer::Buffer;
 pub use entry::{Entry, Event, Level, RequestId, Source};
 
@@ -37,8 +39,8 @@ struct Shared {
     table: Table,
     buffers: Mutex<HashMap<OwnerId, Arc<Mutex<Buffer>>>>,
     flush_wanted: Notify,
-    /// The time of the newest row. Held while writing, so that rows appear in order.
-    flushed_through: tokio::sync::Mutex<Micros>,
+    /// Held while writing, so that rows appear in order.
+    backlog: tokio::sync::Mutex<Backlog>,
 }
 
 #[derive(Clone)]
@@ -54,6 +56,14 @@ pub struct Tail {
     pub position: Micros,
 }
 
+/// A tail in the making.
+struct Gathered {
+    newest_first: Vec<Entry<'static>>,
+    position: Micros,
+    size_bytes: usize,
+    count: usize,
+}
+
 impl Logs {
     pub async fn open(bigtable: &Bigtable) -> Result<Self> {
         let family =
@@ -63,7 +73,7 @@ impl Logs {
             table,
             buffers: Mutex::default(),
             flush_wanted: Notify::new(),
-            flushed_through: 0.into(),
+            backlog: Default::default(),
         });
         Ok(Self { _flusher: BackgroundTask::spawn(keep_flushing(shared.clone())), shared })
     }
@@ -76,39 +86,55 @@ impl Logs {
     }
 
     pub async fn flush(&self) {
-        self.shared.flush().await;
+        drop(self.shared.flush().await);
     }
 
     /// The last `count` entries that came after the position, with everything written until now.
     pub async fn tail(&self, owner: OwnerId, after: Micros, count: usize) -> Result<Tail> {
-        self.flush().await;
         let after = after.max(self.shared.now() - KEPT_FOR.as_micros() as Micros);
-        let mut rows = RowRange { start: row(owner, Micros::MAX), end: Some(row(owner, after)) };
-        let (mut newest_first, mut position, mut size_bytes) = (Vec::new(), after, 0);
-        'pages: loop {
+        let mut gathered = Gathered { newest_first: Vec::new(), position: after, size_bytes: 0, count };
+        let backlog = self.shared.flush().await;
+        for unstored in backlog.rows_of(owner).rev().filter(|unstored| unstored.at > after) {
+            gathered.add(unstored.at, &unstored.cell)?;
+        }
+        let mut rows = RowRange { start: row(owner, backlog.stored_through()), end: Some(row(owner, after)) };
+        drop(backlog);
+        while !gathered.is_full() {
             let page = self
                 .shared
                 .table
                 .scan(Scan { rows: &rows, at: Micros::MAX, rows_max: ROWS_PER_SCAN })
                 .await?;
-            for cell in page.cells {
-                position = position.max(cell.timestamp());
-                newest_first.extend(entry::decode_all(cell.value())?.into_iter().rev());
-                size_bytes += cell.value().len();
-                if newest_first.len() >= count || size_bytes >= READ_BYTES_MAX {
-                    break 'pages;
-                }
-            }
+            page.cells.iter().try_for_each(|cell| gathered.add(cell.timestamp(), cell.value()))?;
             let Some(next) = page.resume_at else { break };
             rows.start = next;
         }
-        Ok(Tail { entries: newest_first.into_iter().take(count).rev().collect(), position })
+        Ok(Tail {
+            entries: gathered.newest_first.into_iter().take(count).rev().collect(),
+            position: gathered.position,
+        })
     }
 
     pub async fn erase(&self, owner: OwnerId) -> Result<()> {
-        let _no_flush = self.shared.flushed_through.lock().await;
+        self.shared.backlog.lock().await.forget(owner);
         self.shared.buffers.lock().remove(&owner);
         self.shared.table.delete_rows(RowRange::prefixed(&owner.0.to_be_bytes())).await
+    }
+}
+
+impl Gathered {
+    fn is_full(&self) -> bool {
+        !self.newest_first.is_empty()
+            && (self.newest_first.len() >= self.count || self.size_bytes >= READ_BYTES_MAX)
+    }
+
+    fn add(&mut self, at: Micros, cell: &[u8]) -> Result<()> {
+        if !self.is_full() {
+            self.newest_first.extend(entry::decode_all(cell)?.into_iter().rev());
+            self.position = self.position.max(at);
+            self.size_bytes += cell.len();
+        }
+        Ok(())
     }
 }
 
@@ -129,21 +155,14 @@ impl Shared {
         self.table.bigtable().clock().now()
     }
 
-    async fn flush(&self) {
-        let mut flushed_through = self.flushed_through.lock().await;
-        let buffers: Vec<_> =
-            self.buffers.lock().iter().map(|(&owner, buffer)| (owner, buffer.clone())).collect();
-        for (owner, buffer) in buffers {
-            let cells = buffer.lock().take(self.now());
-            for cell in cells {
-                *flushed_through = self.now().max(*flushed_through + 1);
-                if let Err(error) =
-                    self.table.set(&row(owner, *flushed_through), ENTRIES, *flushed_through, &cell).await
-                {
-                    tracing::debug!("cannot store log entries: {error}");
-                }
-            }
+    /// Gives the rows that are still not stored.
+    async fn flush(&self) -> MutexGuard<'_, Backlog> {
+        let mut backlog = self.backlog.lock().await;
+        for (&owner, buffer) in self.buffers.lock().iter() {
+            buffer.lock().take(self.now()).into_iter().for_each(|cell| backlog.push(owner, self.now(), cell));
         }
+        backlog.store(&self.table).await;
+        backlog
     }
 }
 
@@ -151,7 +170,7 @@ async fn keep_flushing(shared: Arc<Shared>) {
     loop {
         shared.flush_wanted.notified().await;
         tokio::time::sleep(FLUSH_AFTER).await;
-        shared.flush().await;
+        drop(shared.flush().await);
     }
 }
 

@@ -68,3 +68,17 @@ async fn a_flood_is_cut_off_and_hides_no_error() {
     say(&logs, APP, Level::Info, "again");
     assert_eq!(texts(&logs.tail(APP, tail.position, 10).await.unwrap()), ["again"]);
 }
+
+#[tokio::test]
+async fn entries_can_be_read_while_the_disk_is_full_and_are_stored_afterwards() {
+    let disk = SimulatedDisk::default();
+    let (logs, _) = open(&disk).await;
+    disk.set_free_bytes(0);
+    say(&logs, APP, Level::Error, "during");
+    assert_eq!(texts(&logs.tail(APP, 0, 10).await.unwrap()), ["during"]);
+    disk.set_free_bytes(1 << 30);
+    say(&logs, APP, Level::Info, "after");
+    logs.flush().await;
+    let (logs, _) = open(&disk.lose_power()).await;
+    assert_eq!(texts(&logs.tail(APP, 0, 10).await.unwrap()), ["during", "after"]);
+}
