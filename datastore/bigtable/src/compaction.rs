@@ -12,7 +12,7 @@ use crate::merge::{Merge, Source};
 use crate::server::Server;
 use crate::sstable::{Sstable, SstableWriter};
 use crate::tablet::Tablet;
-use crate::{Column, Result, Retention};
+use crate::{Column, Error, Result, Retention};
 
 /// Merging fewer SSTables at a time writes the data more often; more makes reads slower.
 const MERGE_WIDTH_MIN: usize = 4;
@@ -42,6 +42,12 @@ pub async fn merge(server: &Server, tablet: &Tablet) -> Result<bool> {
     let Some(run) = choose_run(&sizes) else { return Ok(false) };
     let collector = Collector::new(server, tablet, run.end == sstables.len());
     let inputs = &sstables[run];
+    // Finding out by trying would leave the commit log no room.
+    if inputs.iter().map(|sstable| sstable.size_bytes()).sum::<u64>() + server.settings.log_file_bytes
+        > server.gfs.room_bytes().await?
+    {
+        return Err(Error::DiskFull);
+    }
     let sources = inputs.iter().map(|sstable| Source::Stored(sstable.cursor(None))).collect();
     let merged = write(server, tablet, sources, collector, Urgency::Ordinary).await?;
     server

@@ -9,7 +9,7 @@ use crate::server::Server;
 use crate::{Result, compaction};
 
 const FLUSH_RETRY_AFTER: Duration = Duration::from_secs(1);
-/// A merge that met a full disk has written much, and will do so again.
+/// A merge that failed may have written much, and may do so again.
 const MERGE_RETRY_AFTER: Duration = Duration::from_secs(120);
 
 pub async fn keep_flushing(server: Arc<Server>) {

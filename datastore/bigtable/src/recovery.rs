@@ -13,6 +13,8 @@ pub async fn recover(server: &Server) -> Result<()> {
     for record in server.catalog.records().await? {
         tablets.push((log::folder_of(record.owner), load(server, record).await?));
     }
+    // A start that failed on a full disk must not leave less room for the next.
+    server.gfs.collect_garbage_now().await?;
     let logs = server.gfs.list(log::FOLDER).await?;
     for path in &logs {
         // Sealed first, so that its server can acknowledge nothing that this replay misses.

@@ -343,3 +343,17 @@ async fn bad_cells_are_refused() {
         assert!(matches!(node.table.set(row, column, 0, b"x").await, Err(Error::Invalid(_))));
     }
 }
+
+#[tokio::test]
+async fn a_start_frees_deleted_files_before_it_needs_the_room() -> Result<()> {
+    let node = Node::new(Settings::default()).await;
+    node.table.set(b"row", LATEST, 0, b"kept").await?;
+    let mut garbage = node.bigtable.gfs().create("/garbage", None, gale_gfs::Urgency::Ordinary).await?;
+    garbage.append(vec![1; 8 << 20].into()).await?;
+    node.bigtable.gfs().delete("/garbage").await?;
+    let disk = node.disk.lose_power();
+    disk.set_free_bytes(2 << 20);
+    let node = Node::on(disk, Settings::default()).await?;
+    assert_eq!(node.value("row", LATEST, 0).await.as_deref(), Some("kept"));
+    Ok(())
+}

@@ -20,6 +20,8 @@ const COUNTERS: TableDefinition<&str, u64> = TableDefinition::new("counters");
 /// The cell answers reads from its own memory, so redb's cache only serves commits.
 const CACHE_BYTES: usize = 1 << 20;
 
+const PAGE_BYTES: usize = 4096;
+
 type Failure = Box<dyn std::error::Error>;
 
 pub(crate) struct Store(Database);
@@ -30,7 +32,7 @@ impl Store {
         let open = || -> std::result::Result<_, Failure> {
             let file = match disk.open(FILE_NAME) {
                 Err(error) if error.kind() == ErrorKind::NotFound => Self::create(disk)?,
-                opened => opened?,
+                opened => Self::make_durable(opened?)?,
             };
             let store = Self::on(file)?;
             let (revision, files) = store.load()?;
@@ -50,6 +52,18 @@ impl Store {
         Self::on(file.clone())?.write(Revision(0), &[])?;
         disk.rename(DRAFT_NAME, FILE_NAME)?;
         disk.sync_names()?;
+        Ok(file)
+    }
+
+    /// After a failed sync, Linux keeps the pages visible and never writes them. Pages of zeros
+    /// are left out, since they may be holes, and the disk full.
+    fn make_durable(file: Arc<dyn DiskFile>) -> std::io::Result<Arc<dyn DiskFile>> {
+        for (offset, page) in (0..).step_by(PAGE_BYTES).zip(file.read_all()?.chunks(PAGE_BYTES)) {
+            if page.iter().any(|&byte| byte != 0) {
+                file.write_at(offset, page)?;
+            }
+        }
+        file.sync()?;
         Ok(file)
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use gale_bigtable::Batch;
 use gale_machine::Micros;
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedMutexGuard, oneshot};
 
 use crate::coordinator::Coordinator;
 use crate::error::require;
@@ -15,10 +15,14 @@ use crate::limits::{self, COMMIT_BYTES_MAX};
 use crate::locks::{Holder, Mode};
 use crate::rows::{Mark, VERSIONS};
 use crate::timeline::Stamp;
-use crate::value::ENTITY_FORMAT;
+use crate::value::{ENTITY_FORMAT, footprint_bytes, key_footprint_bytes, pace};
 use crate::{Entity, Error, Key, Properties, Result};
 
 const SETTLE_RETRY_AFTER: Duration = Duration::from_millis(100);
+/// Index rows can be far larger than their entities, so a database's commits with more than this
+/// go one at a time.
+const LARGE_INDEX_BYTES: usize = 256 << 10;
+const WAIT_TO_BE_LARGE_MAX: Duration = Duration::from_secs(10);
 const DELETED: Vec<u8> = Vec::new();
 
 #[derive(Clone, Debug)]
@@ -40,7 +44,12 @@ impl Mutation {
         }
     }
 
-    pub fn properties(&self) -> Option<&Properties> {
+    /// About how much memory it takes.
+    pub fn footprint_bytes(&self) -> usize {
+        key_footprint_bytes(self.key()) + self.properties().map_or(0, footprint_bytes)
+    }
+
+    fn properties(&self) -> Option<&Properties> {
         match self {
             Self::Insert(entity) | Self::Update(entity) | Self::Upsert(entity) => Some(&entity.properties),
             Self::Delete(_) => None,
@@ -71,6 +80,7 @@ struct Changes {
     rows: Vec<Vec<u8>>,
     cells: Vec<Vec<u8>>,
     index_bytes: usize,
+    _turn_to_be_large: Option<OwnedMutexGuard<()>>,
 }
 
 impl Commit {
@@ -126,23 +136,49 @@ impl Commit {
         let (entity_rows, histories): (Vec<_>, Vec<_>) = by_row.into_iter().unzip();
         holder.lock_rows(&entity_rows, Mode::Exclusive).await?;
 
-        let mut changes = Changes::default();
-        let mut entity_cells = Vec::with_capacity(entity_rows.len());
-        for (row, history) in entity_rows.iter().zip(histories) {
-            let stored = coordinator.entity_cell(row, Micros::MAX).await?;
-            let before: Option<Properties> =
-                stored.map(|cell| ENTITY_FORMAT.decode(cell.value())).transpose()?;
-            let after = outcome_of(&history, before.as_ref())?;
-            changes.add_index_changes(coordinator, history[0].key(), before.as_ref(), after)?;
-            entity_cells.push(after.map_or(DELETED, |properties| ENTITY_FORMAT.encode(properties)));
-            tokio::task::consume_budget().await;
-        }
+        let mut turn_to_be_large = None;
+        let (mut changes, entity_cells) = loop {
+            if let Some(derived) =
+                derive(coordinator, &entity_rows, &histories, turn_to_be_large.take()).await?
+            {
+                break derived;
+            }
+            let turn =
+                tokio::time::timeout(WAIT_TO_BE_LARGE_MAX, coordinator.large_commit.clone().lock_owned());
+            turn_to_be_large = Some(
+                turn.await.map_err(|_| Error::Unavailable("too many large commits are waiting".into()))?,
+            );
+        };
         // Queries in transactions hold ranges of these.
         holder.lock_rows(&changes.rows, Mode::Exclusive).await?;
         changes.rows.extend(entity_rows);
         changes.cells.extend(entity_cells);
         Ok(changes)
     }
+}
+
+/// The changes to the indexes, and each entity's new cell. `None` if it is large, and has no turn.
+async fn derive(
+    coordinator: &Coordinator,
+    entity_rows: &[Vec<u8>],
+    histories: &[Vec<&Mutation>],
+    turn_to_be_large: Option<OwnedMutexGuard<()>>,
+) -> Result<Option<(Changes, Vec<Vec<u8>>)>> {
+    let may_be_large = turn_to_be_large.is_some();
+    let mut changes = Changes { _turn_to_be_large: turn_to_be_large, ..Changes::default() };
+    let mut entity_cells = Vec::with_capacity(entity_rows.len());
+    for (row, history) in entity_rows.iter().zip(histories) {
+        let stored = coordinator.entity_cell(row, Micros::MAX).await?;
+        let before: Option<Properties> = stored.map(|cell| ENTITY_FORMAT.decode(cell.value())).transpose()?;
+        let after = outcome_of(history, before.as_ref())?;
+        changes.add_index_changes(coordinator, history[0].key(), before.as_ref(), after)?;
+        if changes.index_bytes > LARGE_INDEX_BYTES && !may_be_large {
+            return Ok(None);
+        }
+        entity_cells.push(after.map_or(DELETED, |properties| ENTITY_FORMAT.encode(properties)));
+        pace(before.iter().chain(after).map(footprint_bytes).sum()).await;
+    }
+    Ok(Some((changes, entity_cells)))
 }
 
 /// What one entity is after its mutations, taken in order.
@@ -195,7 +231,7 @@ impl Changes {
         self.cells.push(cell);
     }
 
-    fn into_batch(self, coordinator: &Coordinator, stamp: &Stamp) -> Result<Batch> {
+    fn to_batch(&self, coordinator: &Coordinator, stamp: &Stamp) -> Result<Batch> {
         let Coordinator { table, layout, .. } = coordinator;
         let mut batch = Batch::default();
         for (row, cell) in self.rows.iter().zip(&self.cells) {
@@ -218,7 +254,7 @@ async fn write(
     let Ok(timeline) = coordinator.timeline().await else { unreachable!("the caller started it") };
     let bigtable = coordinator.table.bigtable();
     let stamp = timeline.stamp(bigtable.clock().now());
-    let outcome = match changes.into_batch(&coordinator, &stamp) {
+    let outcome = match changes.to_batch(&coordinator, &stamp) {
         Ok(batch) => bigtable.write(batch).await.map_err(Error::from),
         Err(error) => Err(error),
     };

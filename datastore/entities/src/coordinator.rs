@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gale_bigtable::{Cell, Table};
 use gale_machine::Micros;
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use crate::ids::Ids;
 use crate::locks::Locks;
@@ -16,6 +16,7 @@ pub struct Coordinator {
     pub table: Table,
     pub layout: Layout,
     pub locks: Arc<Locks>,
+    pub large_commit: Arc<Mutex<()>>,
     timeline: OnceCell<Timeline>,
     ids: Ids,
 }
@@ -23,7 +24,14 @@ pub struct Coordinator {
 impl Coordinator {
     pub fn new(table: Table, layout: Layout) -> Self {
         let locks = Arc::new(Locks::new(table.bigtable().clock().clone()));
-        Self { table, layout, locks, timeline: OnceCell::new(), ids: Ids::default() }
+        Self {
+            table,
+            layout,
+            locks,
+            large_commit: Arc::default(),
+            timeline: OnceCell::new(),
+            ids: Ids::default(),
+        }
     }
 
     pub async fn timeline(&self) -> Result<&Timeline> {

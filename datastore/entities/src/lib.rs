@@ -31,4 +31,4 @@ pub use key::{Element, Id, Key};
 pub use limits::{ANSWER_BYTES, NESTING_MAX};
 pub use query::{Direction, Filter, More, Operator, Order, Query, Results};
 pub use transaction::Transaction;
-pub use value::{Datum, Entity, Properties, Value, footprint_bytes};
+pub use value::{Datum, Entity, Properties, Value};

@@ -23,8 +23,9 @@ const IDLE_MAX: Duration = Duration::from_secs(60);
 /// What a claim costs beside its row key.
 const CLAIM_BYTES: usize = 160;
 const HELD_BYTES_MAX: usize = 2 * INDEX_BYTES_MAX;
-/// Every write is checked against every range.
 const RANGES_PER_HOLDER_MAX: usize = 1000;
+/// Every write is checked against every range.
+const RANGES_MAX: usize = 20_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mode {
@@ -255,6 +256,11 @@ impl LockTable {
                     }
                 }
             }
+            Wanted::Range(_) if self.ranges.len() >= RANGES_MAX => {
+                return Err(Error::Unavailable(format!(
+                    "open transactions have locked {RANGES_MAX} queries' ranges"
+                )));
+            }
             Wanted::Range(range) => {
                 self.ranges
                     .push((range.clone(), Claim { party: party.clone(), mode: Mode::Shared, request }));
@@ -277,9 +283,16 @@ impl LockTable {
             Wanted::Rows(rows, mode) => {
                 let on_rows = rows.iter().filter_map(|row| self.rows.get(&row[..])).flatten();
                 on_rows.for_each(|claim| consider(claim, mode));
-                let covering =
-                    self.ranges.iter().filter(|(range, _)| rows.iter().any(|row| range.contains(row)));
-                covering.for_each(|(_, claim)| consider(claim, mode));
+                if mode == Mode::Exclusive && !self.ranges.is_empty() {
+                    let mut sorted: Vec<_> = rows.iter().collect();
+                    sorted.sort_unstable();
+                    for (range, claim) in &self.ranges {
+                        let first = sorted.get(sorted.partition_point(|row| **row < range.start));
+                        if first.is_some_and(|row| range.contains(row)) {
+                            consider(claim, mode);
+                        }
+                    }
+                }
             }
             Wanted::Range(range) => {
                 let onwards =

@@ -11,8 +11,8 @@ use crate::index::{self, Entry};
 use crate::limits::{self, ANSWER_BYTES, KEYS_PER_LOOKUP_MAX};
 use crate::locks::{Holder, Mode};
 use crate::plan::Plan;
-use crate::value::ENTITY_FORMAT;
-use crate::{Entity, Error, Key, More, Properties, Query, Result, Results, cursor, footprint_bytes, ordered};
+use crate::value::{ENTITY_FORMAT, footprint_bytes, pace};
+use crate::{Entity, Error, Key, More, Properties, Query, Result, Results, cursor, ordered};
 
 const BATCH_ENTITIES: usize = 1024;
 /// The index rows that one batch looks at, deleted and repeated ones included.
@@ -159,9 +159,10 @@ impl<'a> Reader<'a> {
         // The earlier row may lie before the cursor, which only the entity can tell.
         let properties = self.fetch(query, path).await?;
         let entries = index::entries(&self.coordinator.layout, &key_at(query, path)?, &properties)?;
-        tokio::task::consume_budget().await;
-        Ok((entries.keys().find(|row| plan.rows.contains(row)).is_some_and(|row| row == cell.row()))
-            .then_some(path))
+        let is_first =
+            entries.into_keys().find(|row| plan.rows.contains(row)).is_some_and(|row| row == cell.row());
+        pace(footprint_bytes(&properties)).await;
+        Ok(is_first.then_some(path))
     }
 
     /// The properties of an entity that an index names.

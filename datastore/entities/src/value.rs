@@ -9,6 +9,7 @@ use crate::Key;
 pub(crate) const ENTITY_FORMAT: Format = Format { name: "Datastore entity", version: 1 };
 
 const VALUE_OVERHEAD_BYTES: usize = 192;
+const LARGE_FOOTPRINT_BYTES: usize = 16 << 10;
 
 pub type Properties = Vec<(String, Datum)>;
 
@@ -47,20 +48,32 @@ impl Entity {
 }
 
 /// About how much memory the properties take, here and in a caller's copy of them.
-pub fn footprint_bytes(properties: &Properties) -> usize {
+pub(crate) fn footprint_bytes(properties: &Properties) -> usize {
     properties.iter().map(|(name, datum)| name.len() + datum.value.footprint_bytes()).sum()
+}
+
+pub(crate) fn key_footprint_bytes(key: &Key) -> usize {
+    key.size_bytes() + key.path.len() * VALUE_OVERHEAD_BYTES
+}
+
+/// Lets other tasks run now and then, and at once after work on a large entity.
+pub(crate) async fn pace(footprint_bytes: usize) {
+    if footprint_bytes > LARGE_FOOTPRINT_BYTES {
+        tokio::task::yield_now().await
+    } else {
+        tokio::task::consume_budget().await
+    }
 }
 
 impl Value {
     fn footprint_bytes(&self) -> usize {
-        let key_bytes = |key: &Key| key.size_bytes() + key.path.len() * VALUE_OVERHEAD_BYTES;
         VALUE_OVERHEAD_BYTES
             + match self {
                 Self::Blob(bytes) => bytes.len(),
                 Self::Text(text) => text.len(),
-                Self::Key(key) => key_bytes(key),
+                Self::Key(key) => key_footprint_bytes(key),
                 Self::Entity { key, properties } => {
-                    key.as_deref().map_or(0, key_bytes) + footprint_bytes(properties)
+                    key.as_deref().map_or(0, key_footprint_bytes) + footprint_bytes(properties)
                 }
                 Self::Array(elements) => elements.iter().map(|element| element.value.footprint_bytes()).sum(),
                 _ => 0,

@@ -19,7 +19,14 @@ const HEARTBEAT_EVERY: Duration = Duration::from_secs(10);
 pub struct Gfs {
     pub(crate) master: Arc<dyn MasterService>,
     pub(crate) peers: Arc<Peers>,
-    pub(crate) _heartbeats: Option<Arc<BackgroundTask>>,
+    pub(crate) whole: Option<Arc<OneNode>>,
+}
+
+/// All of a file system that lives in this process.
+pub(crate) struct OneNode {
+    master: Arc<Master>,
+    server: Chunkserver,
+    _heartbeats: BackgroundTask,
 }
 
 impl Gfs {
@@ -35,8 +42,24 @@ impl Gfs {
         let server = Chunkserver::open(disk, inventory, master.installation().await?).await?;
         peers.add(server.id(), Arc::new(server.clone()));
         server.send_heartbeat(&*master).await?;
-        let heartbeats = BackgroundTask::spawn(keep_sending_heartbeats(server, master.clone()));
-        Ok(Self { master, peers, _heartbeats: Some(Arc::new(heartbeats)) })
+        let _heartbeats = BackgroundTask::spawn(keep_sending_heartbeats(server.clone(), master.clone()));
+        Ok(Self {
+            master: master.clone(),
+            peers,
+            whole: Some(Arc::new(OneNode { master, server, _heartbeats })),
+        })
+    }
+
+    /// On one node, frees the space of deleted files at once. Nobody may be reading one.
+    pub async fn collect_garbage_now(&self) -> Result<()> {
+        let Some(whole) = &self.whole else { return Ok(()) };
+        whole.master.waive_grace_once();
+        whole.server.send_heartbeat(&*whole.master).await
+    }
+
+    /// About how much can be written before the disks are full.
+    pub async fn room_bytes(&self) -> Result<u64> {
+        self.master.room_bytes().await
     }
 
     /// With `fence`, the file is created only while that lock is held.

@@ -82,6 +82,9 @@ pub trait MasterService: Send + Sync + 'static {
     /// Frees the name at once and the chunks later, so that reads under way can finish.
     async fn delete(&self, path: &str) -> Result<()>;
 
+    /// How much ordinary writes could add, as of the last heartbeats.
+    async fn room_bytes(&self) -> Result<u64>;
+
     /// Answers with the chunks that the server should remove.
     async fn heartbeat(&self, heartbeat: Heartbeat) -> Result<Vec<ChunkHandle>>;
 }

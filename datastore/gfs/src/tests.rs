@@ -6,7 +6,7 @@ use gale_machine::{Disk, ManualClock, SimulatedDisk};
 
 use crate::chunkserver::{Chunkserver, RESERVE_BYTES};
 use crate::master::{GRACE, Master};
-use crate::protocol::{CHUNK_BYTES_MAX, Peers};
+use crate::protocol::{CHUNK_BYTES_MAX, ChunkService, Peers};
 use crate::*;
 
 /// A master, and a chunkserver for each disk, with a replica of every chunk on each.
@@ -46,7 +46,7 @@ impl Cluster {
             server.send_heartbeat(&*master).await?;
             servers.push(server);
         }
-        let gfs = Gfs { master, peers, _heartbeats: None };
+        let gfs = Gfs { master, peers, whole: None };
         Ok(Self { gfs, servers, session, mastership, clock, cell_disk, disks })
     }
 
@@ -266,5 +266,25 @@ async fn a_wrong_inventory_entry_is_made_again() -> Result<()> {
         Cluster::on(cluster.cell_disk.lose_power(), vec![cluster.disks[0].lose_power()], Some(&tree)).await?;
     assert_eq!(cluster.recover("/f").await?, "data");
     assert_eq!(tree.get(&handle).unwrap(), Some(entry));
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_a_restart_finds_after_a_failed_sync_is_made_durable() -> Result<()> {
+    let cluster = Cluster::of(1).await;
+    let master = &cluster.gfs.master;
+    let chunk = master.add_chunk("/log", master.create("/log", None).await?, Urgency::Ordinary).await?.chunk;
+    let append =
+        |offset, text: &'static str| cluster.servers[0].append(chunk, offset, text.into(), Urgency::Ordinary);
+    append(0, "acknowledged").await?;
+    cluster.disks[0].fail_next_syncs(1);
+    append(12, ", in doubt").await.unwrap_err();
+    // The process restarts, and the page cache stays.
+    let restarted = Cluster::on(cluster.cell_disk.lose_power(), cluster.disks.clone(), None).await?;
+    let file = restarted.gfs.take_over("/log").await?;
+    let found = file.read(0, file.size() as usize).await?;
+    assert_eq!(found, "acknowledged, in doubt");
+    let file = restarted.after_power_loss(0).await.gfs.open("/log").await?;
+    assert_eq!(file.read(0, found.len()).await?, found);
     Ok(())
 }

@@ -150,6 +150,20 @@ impl Header {
         (!later.any(starts_append)).then_some(layout)
     }
 
+    /// Where in the file the last append before `end` lies.
+    pub fn last_append(&self, file: &[u8], end: Mark) -> std::ops::Range<usize> {
+        let (mut start, mut position) = (HEADER_BYTES, HEADER_BYTES);
+        while position < end.position as usize
+            && let Some(frame) = self.parse(position as u32, &file[position..])
+        {
+            if frame.starts_append {
+                start = position;
+            }
+            position += FRAME_HEADER_BYTES + frame.payload.len();
+        }
+        start..position
+    }
+
     fn scan(&self, file: &[u8], accept: impl Fn(&Frame) -> bool) -> Layout {
         let mut layout = Layout::default();
         let frame_at = |position: u32| self.parse(position, file.get(position as usize..)?).filter(&accept);

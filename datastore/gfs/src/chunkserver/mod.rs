@@ -13,7 +13,6 @@ use bytes::Bytes;
 use gale_machine::{Disk, Format, blocking, random_id, write_atomically};
 pub use inventory::Inventory;
 use parking_lot::Mutex;
-#[cfg(test)]
 pub use replica::RESERVE_BYTES;
 use replica::Replica;
 

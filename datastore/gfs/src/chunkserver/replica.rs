@@ -79,7 +79,14 @@ impl Replica {
         file.read_at(0, &mut header)?;
         let header = Header::decode(&header)?;
         let layout = if !sealed {
-            header.scan_open(&file.read_all()?)
+            let contents = file.read_all()?;
+            let layout = header.scan_open(&contents);
+            // If its sync failed it is only in the page cache, marked clean, where the seal's sync
+            // would pass it over.
+            if let Some(last) = layout.as_ref().map(|layout| header.last_append(&contents, layout.end)) {
+                file.write_at(last.start as u64, &contents[last])?;
+            }
+            layout
         } else if let Some(known) = inventory.layout(handle, header.salt, file.size()?) {
             Some(known)
         } else {

@@ -13,6 +13,8 @@ pub struct Locations {
     disks: HashMap<DiskId, DiskState>,
     /// On their disks, and about to be named by a file.
     pub being_added: HashSet<ChunkHandle>,
+    /// The next heartbeat is answered without a grace period.
+    pub has_no_readers: bool,
 }
 
 #[derive(Default)]
@@ -27,6 +29,11 @@ impl Locations {
         let mut disks: Vec<_> = self.disks.iter().collect();
         disks.sort_by_key(|(_, state)| std::cmp::Reverse(state.free_bytes));
         disks.into_iter().take(count).map(|(disk, _)| *disk).collect()
+    }
+
+    /// On the fullest of the disks that a new chunk would go to.
+    pub fn free_bytes(&self, replicas: usize) -> u64 {
+        self.emptiest(replicas).last().map_or(0, |disk| self.disks[disk].free_bytes)
     }
 
     pub fn holders(&self, handle: ChunkHandle) -> Vec<DiskId> {
@@ -57,7 +64,8 @@ impl Locations {
             .filter(|handle| !named.contains(handle) && !self.being_added.contains(handle));
         state.unnamed_since =
             unnamed.map(|handle| (handle, *state.unnamed_since.get(&handle).unwrap_or(&now))).collect();
-        let expired = state.unnamed_since.iter().filter(|(_, since)| now.saturating_sub(**since) >= GRACE);
+        let grace = if std::mem::take(&mut self.has_no_readers) { Duration::ZERO } else { GRACE };
+        let expired = state.unnamed_since.iter().filter(|(_, since)| now.saturating_sub(**since) >= grace);
         expired.map(|(handle, _)| *handle).collect()
     }
 }

@@ -38,6 +38,10 @@ impl Master {
         self.namespace.installation().await
     }
 
+    pub fn waive_grace_once(&self) {
+        self.locations.lock().has_no_readers = true;
+    }
+
     /// Where chunks are replicated at all, nothing may rest on one disk.
     fn copies_min(&self) -> usize {
         self.replicas.min(2)
@@ -145,6 +149,10 @@ impl MasterService for Master {
 
     async fn delete(&self, path: &str) -> Result<()> {
         self.namespace.delete(path).await
+    }
+
+    async fn room_bytes(&self) -> Result<u64> {
+        Ok(self.locations.lock().free_bytes(self.replicas).saturating_sub(crate::chunkserver::RESERVE_BYTES))
     }
 
     async fn heartbeat(&self, heartbeat: Heartbeat) -> Result<Vec<ChunkHandle>> {
