@@ -90,9 +90,16 @@ impl From<Error> for Box<dyn std::error::Error> {
 
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}", self.cause)?;
-        std::iter::successors(self.cause.source(), |cause| cause.source())
-            .try_for_each(|cause| write!(out, ": {cause}"))
+        let mut text = self.cause.to_string();
+        for cause in
+            std::iter::successors(self.cause.source(), |cause| cause.source()).map(ToString::to_string)
+        {
+            // Many errors repeat their source in their own message.
+            if !text.contains(&cause) {
+                text = format!("{text}: {cause}");
+            }
+        }
+        out.write_str(&text)
     }
 }
 

@@ -2,94 +2,117 @@
 //!
 //! A property is known if the struct declares it, or if it comes back when the stored entity is
 //! read into the struct and written out again. The second test covers maps and flattened fields.
+//! Where it cannot tell what to keep, it refuses the write.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
-use super::value::{Property, Value};
+use super::value::{Mismatch, Property, Value};
 use super::{Entity, de, ser};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind};
 
-pub fn keep_unknown<T: Entity>(stored: Vec<Property>, new: &mut Vec<Property>) -> Result<()> {
-    let read_back = de::from_properties::<T>(&stored).and_then(|entity| ser::to_properties(&entity));
-    if !merge_entity(&stored, read_back.as_deref().unwrap_or_default(), new) || read_back.is_err() {
-        return Ok(());
-    }
-    de::from_properties::<T>(new).map(drop).map_err(|cause| {
-        let advice = "use `datastore::replace` to drop them";
+type Result<T> = std::result::Result<T, Mismatch>;
+
+pub fn keep_unknown<T: Entity>(stored: Vec<Property>, new: &mut Vec<Property>) -> crate::Result<()> {
+    let merged = match de::from_properties::<T>(&stored).and_then(|entity| ser::to_properties(&entity)) {
+        Ok(read_back) => {
+            merge_entity(&stored, &read_back, new).and_then(|()| de::from_properties::<T>(new).map(drop))
+        }
+        Err(unreadable) if stored.iter().any(|property| holds_entity(&property.value)) => Err(unreadable),
+        Err(_) => merge_entity(&stored, &[], new),
+    };
+    merged.map_err(|cause| {
+        let advice = "`datastore::replace` drops them";
         Error::of(
             ErrorKind::Conversion,
-            format!("this {} would be unreadable with its stored properties ({cause}); {advice}", T::KIND),
+            format!("cannot keep the stored properties that {} lacks: {cause}. {advice}", T::KIND),
         )
     })
 }
 
-/// Each of these gives whether it added anything to `new`.
-fn merge_entity(stored: &[Property], read_back: &[Property], new: &mut Vec<Property>) -> bool {
+fn holds_entity(value: &Value) -> bool {
+    match value {
+        Value::Single(_) => false,
+        Value::Entity(..) => true,
+        Value::Array(elements) => elements.iter().any(|element| holds_entity(&element.value)),
+    }
+}
+
+fn merge_entity(stored: &[Property], read_back: &[Property], new: &mut Vec<Property>) -> Result<()> {
     let read_back: HashMap<_, _> =
         read_back.iter().map(|property| (&*property.name, &property.value)).collect();
     let places: HashMap<_, _> =
         new.iter().enumerate().map(|(place, property)| (property.name.clone(), place)).collect();
-    let mut is_changed = false;
     for property in stored {
-        let read_back = read_back.get(&*property.name).copied();
-        match places.get(&property.name) {
-            Some(&place) => is_changed |= merge_value(&property.value, read_back, &mut new[place].value),
-            None if property.is_declared.get() || read_back.is_some() => (),
-            None => {
-                new.push(property.clone());
-                is_changed = true;
+        match (places.get(&property.name).map(|&place| &mut new[place]), read_back.get(&*property.name)) {
+            // A catch-all map holds it unchanged, perhaps as text in place of a timestamp or a key.
+            (Some(same), Some(&read_back)) if !property.is_declared.get() && same.value == *read_back => {
+                *same = Property { indexed: property.indexed && same.indexed, ..property.clone() };
             }
+            (Some(edited), Some(read_back)) => {
+                merge_value(&property.value, read_back, &mut edited.value)
+                    .map_err(|error| error.inside(&property.name))?;
+            }
+            (None, None) if !property.is_declared.get() => new.push(property.clone()),
+            _ => (),
         }
     }
-    is_changed
+    Ok(())
 }
 
-fn merge_value(stored: &Value, read_back: Option<&Value>, new: &mut Value) -> bool {
+fn merge_value(stored: &Value, read_back: &Value, new: &mut Value) -> Result<()> {
     match (stored, read_back, new) {
-        (Value::Entity(stored_key, stored), Some(Value::Entity(_, read_back)), Value::Entity(key, new)) => {
+        _ if stored == read_back => Ok(()),
+        (Value::Entity(stored_key, stored), Value::Entity(_, read_back), Value::Entity(key, new)) => {
             key.clone_from(stored_key);
             merge_entity(stored, read_back, new)
         }
-        (Value::Array(stored), Some(Value::Array(read_back)), Value::Array(new)) => {
-            merge_array(stored, read_back, new)
+        (Value::Array(stored), Value::Array(read_back), Value::Array(new))
+            if stored.len() == read_back.len() =>
+        {
+            let has_unknown = |old: usize| stored[old] != read_back[old];
+            let pairs = pair_up(read_back, new, has_unknown)?;
+            pairs.into_iter().try_for_each(|(old, place)| {
+                merge_value(&stored[old].value, &read_back[old].value, &mut new[place].value)
+            })
         }
-        _ => false,
+        _ => Ok(()),
     }
 }
 
-/// Elements have no names, so each new one is paired with the stored one that it most resembles:
-/// first those that are unchanged, wherever they have moved, and then those that were edited.
-fn merge_array(stored: &[Property], read_back: &[Property], new: &mut [Property]) -> bool {
-    if stored == read_back || stored.len() != read_back.len() {
-        return false;
-    }
-    let mut unpaired: Vec<usize> = (0..stored.len()).rev().collect();
-    let mut merged = HashSet::new();
-    let mut is_changed = false;
-    let is_same_length = stored.len() == new.len();
-    for is_exact_pass in [true, false] {
-        for (place, element) in new.iter_mut().enumerate() {
-            if merged.contains(&place) {
-                continue;
-            }
-            let choice = if is_exact_pass {
-                unpaired.iter().rposition(|&old| read_back[old] == *element)
-            } else {
-                let likeness = |old: usize| {
-                    (shared_properties(&read_back[old], element), is_same_length && old == place)
-                };
-                let candidates =
-                    (0..unpaired.len()).filter(|&choice| likeness(unpaired[choice]) > (0, false));
-                candidates.max_by_key(|&choice| likeness(unpaired[choice]))
-            };
-            if let Some(old) = choice.map(|choice| unpaired.remove(choice)) {
-                is_changed |=
-                    merge_value(&stored[old].value, Some(&read_back[old].value), &mut element.value);
-                merged.insert(place);
-            }
+/// Elements have no names. An old one goes with a new one that is equal to it, wherever that has
+/// moved, or else with the one in its place if that is plainly an edit of it.
+fn pair_up(
+    before: &[Property],
+    after: &[Property],
+    matters: impl Fn(usize) -> bool,
+) -> Result<Vec<(usize, usize)>> {
+    let mut unpaired: BTreeSet<usize> = (0..after.len()).collect();
+    let (mut pairs, mut changed) = (Vec::new(), Vec::new());
+    for (old, element) in before.iter().enumerate() {
+        match unpaired.iter().copied().find(|&place| after[place] == *element) {
+            Some(place) => pairs.extend(unpaired.take(&place).map(|place| (old, place))),
+            None => changed.push(old),
         }
     }
-    is_changed
+    let likeness = |old: usize, place: usize| shared_properties(&before[old], &after[place]);
+    for &old in changed.iter().filter(|&&old| matters(old)) {
+        let elsewhere = unpaired.iter().filter(|&&place| place != old).map(|&place| likeness(old, place));
+        let is_clear = if unpaired.contains(&old) {
+            let others = changed.iter().filter(|&&other| other != old).map(|&other| likeness(other, old));
+            let (own, rival) = (likeness(old, old), elsewhere.chain(others).max().unwrap_or(0));
+            pairs.push((old, old));
+            own > rival || (own == rival && own > 0 && before.len() == after.len())
+        } else {
+            // It was removed, unless it was both moved and edited.
+            elsewhere.max().unwrap_or(0) == 0
+        };
+        if !is_clear {
+            return Err(Mismatch::new(
+                "it is unclear which changed element is which; edit elements in one `put`, and add or remove them in another",
+            ));
+        }
+    }
+    Ok(pairs)
 }
 
 fn shared_properties(old: &Property, new: &Property) -> usize {

@@ -34,6 +34,7 @@ mod key;
 mod merge;
 mod query;
 mod ser;
+mod shape;
 #[cfg(test)]
 mod tests;
 mod transaction;
@@ -146,7 +147,15 @@ fn insert_all<'a, T: Entity + 'a>(
 fn encode<T: Entity>(entity: &T) -> Result<Vec<Property>> {
     let failure = |cause| Error::of(ErrorKind::Conversion, format!("cannot store a {}: {cause}", T::KIND));
     let mut properties = ser::to_properties(entity).map_err(failure)?;
-    T::UNINDEXED.iter().for_each(|path| value::exclude_from_indexes(&mut properties, path));
+    for path in T::UNINDEXED {
+        if !value::exclude_from_indexes(&mut properties, path)
+            && shape::of::<T>(path) == shape::Shape::Undeclared
+        {
+            return Err(failure(value::Mismatch::new(format!(
+                "`UNINDEXED` names `{path}`, which is not one of its fields"
+            ))));
+        }
+    }
     Ok(properties)
 }
 

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use serde::Serialize;
 
 use super::value::{self, Value};
-use super::{Cursor, Entity, Key, decode, host, ser, transaction};
+use super::{Cursor, Entity, Key, decode, host, ser, shape, transaction};
 use crate::{Error, ErrorKind, Result};
 
 /// Built from [`Entity::query`]. It may filter and sort by one property. With an ancestor, that
@@ -122,6 +122,9 @@ impl<T: Entity> Query<T> {
         }
         loop {
             let results = transaction::call(|within| host::run_query(&self.raw, within))?;
+            if results.entities.is_empty() {
+                self.warn_of_misspelling();
+            }
             self.raw.limit = self.raw.limit.map(|limit| limit - results.entities.len() as u32);
             results.entities.into_iter().try_for_each(&mut take)?;
             match results.more {
@@ -135,9 +138,12 @@ impl<T: Entity> Query<T> {
     fn filter(mut self, property: &str, operator: host::Operator, value: &impl Serialize) -> Self {
         self.check_indexed(property);
         match ser::to_value(value) {
-            Ok(Value::Single(value)) => {
-                self.raw.filters.push(host::Filter { property: property.into(), operator, value })
-            }
+            Ok(Value::Single(value)) => match shape::fit::<T>(property, value) {
+                Ok(value) => {
+                    self.raw.filters.push(host::Filter { property: property.into(), operator, value })
+                }
+                Err(mistake) => self.note(mistake),
+            },
             Ok(_) => self.note(format!("the filter on `{property}` must compare with a single value")),
             Err(mismatch) => self.note(mismatch.inside(property).to_string()),
         }
@@ -157,6 +163,21 @@ impl<T: Entity> Query<T> {
         };
         if T::UNINDEXED.iter().any(covers) {
             self.note(format!("`{property}` is in `UNINDEXED`, so no query can use it"));
+        }
+    }
+
+    /// Not an error, since a property may be one that is only written, or that a newer version has.
+    fn warn_of_misspelling(&self) {
+        let properties = self
+            .raw
+            .filters
+            .iter()
+            .map(|filter| &filter.property)
+            .chain(self.raw.orders.iter().map(|order| &order.property));
+        for property in
+            properties.filter(|name| *name != "__key__" && shape::of::<T>(name) == shape::Shape::Undeclared)
+        {
+            log::warn!("a query found no {}, and the struct has no field `{property}`", T::KIND);
         }
     }
 

@@ -143,13 +143,17 @@ fn an_alias_is_not_an_unknown_property() {
 fn unknown_properties_follow_their_elements_through_an_array() {
     let line = |item, amount, tax| json!({"item": item, "amount": amount, "tax": tax});
     let stored = json!({"lines": [line("a", 1, 10), line("b", 2, 20), line("c", 3, 30)]});
-    let after = updated(stored, |order| {
+    let rearranged = updated(stored.clone(), |order| {
         order.lines.remove(0);
-        order.lines[0].amount = 5;
         order.lines.reverse();
         order.lines.push(Line { item: "d".into(), amount: 4 });
     });
-    assert_eq!(after, json!({"lines": [line("c", 3, 30), line("b", 5, 20), {"item": "d", "amount": 4}]}));
+    assert_eq!(
+        rearranged,
+        json!({"lines": [line("c", 3, 30), line("b", 2, 20), {"item": "d", "amount": 4}]})
+    );
+    let edited = updated(stored, |order| order.lines.iter_mut().for_each(|line| line.amount += 1));
+    assert_eq!(edited, json!({"lines": [line("a", 2, 10), line("b", 3, 20), line("c", 4, 30)]}));
 }
 
 #[test]
@@ -164,4 +168,81 @@ fn an_unknown_property_keeps_its_type_and_its_indexing() {
 #[test]
 fn a_query_on_an_unindexed_property_is_refused() {
     assert_eq!(Everything::query().equal("count", 1).keys().unwrap_err().kind(), ErrorKind::Invalid);
+}
+
+#[test]
+fn a_catch_all_map_changes_no_type_and_no_indexing() {
+    #[derive(Serialize, Deserialize)]
+    struct Open {
+        #[serde(flatten)]
+        rest: BTreeMap<String, Json>,
+    }
+    impl Entity for Open {
+        const KIND: &str = "Everything";
+    }
+    let stored = encode(&everything()).unwrap();
+    let mut properties = encode(&de::from_properties::<Open>(&stored).unwrap()).unwrap();
+    merge::keep_unknown::<Open>(stored.clone(), &mut properties).unwrap();
+    let [before, after] = [stored, properties].map(|mut properties| {
+        properties.sort_by_key(|property| property.name.clone());
+        value::to_fields(properties)
+    });
+    assert_eq!(before, after);
+}
+
+#[test]
+fn a_put_that_cannot_tell_what_to_keep_is_refused() {
+    let line = |item: &str, amount| Line { item: item.into(), amount };
+    let one = json!({"lines": [{"item": "a", "amount": 1, "tax": 10}]});
+    let two =
+        json!({"lines": [{"item": "a", "amount": 1, "tax": 10}, {"item": "b", "amount": 1, "tax": 20}]});
+    let unreadable = json!({"lines": [{"item": "a", "amount": "a few", "tax": 10}]});
+    let cases = [
+        (&one, vec![line("z", 1), line("a", 2)]),
+        (&one, vec![line("z", 9)]),
+        (&two, vec![line("b", 1), line("c", 1)]),
+        (&unreadable, vec![line("a", 1)]),
+    ];
+    for (stored, lines) in cases {
+        let order = Order { lines, ..Order::default() };
+        let outcome =
+            merge::keep_unknown::<Order>(ser::to_properties(&stored).unwrap(), &mut encode(&order).unwrap());
+        assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Conversion, "{stored}");
+    }
+}
+
+#[test]
+fn a_filter_takes_the_type_of_its_field_or_is_refused() {
+    #[derive(Serialize, Deserialize)]
+    struct Item {
+        prices: Option<Vec<f64>>,
+        inner: Stamped,
+        count: u8,
+    }
+    use host::Value::*;
+    let fit = shape::fit::<Item>;
+    assert_eq!(fit("prices", Integer(100)).unwrap(), Double(100.0));
+    assert_eq!(fit("prices", Null).unwrap(), Null);
+    assert_eq!(fit("inner.at", Text("1970-01-01T00:00:01Z".into())).unwrap(), Timestamp(1_000_000));
+    assert_eq!(fit("undeclared", Boolean(true)).unwrap(), Boolean(true));
+    assert!(
+        fit("count", Text("3".into())).is_err()
+            && fit("count", Double(0.5)).is_err()
+            && fit("inner.at", Integer(5)).is_err()
+    );
+}
+
+#[test]
+fn a_misspelt_unindexed_property_is_refused() {
+    #[derive(Serialize, Deserialize)]
+    struct Note {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        title: Option<String>,
+        body: String,
+    }
+    impl Entity for Note {
+        const KIND: &str = "Note";
+        const UNINDEXED: &[&str] = &["title", "bdy"];
+    }
+    assert!(encode(&Note { title: None, body: "".into() }).unwrap_err().to_string().contains("`bdy`"));
 }

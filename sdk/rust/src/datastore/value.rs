@@ -42,8 +42,9 @@ impl PartialEq for Property {
     }
 }
 
-/// `path` is a property's name, or names joined by dots.
-pub fn exclude_from_indexes(properties: &mut [Property], path: &str) {
+/// `path` is a property's name, or names joined by dots. Gives whether it found any.
+pub fn exclude_from_indexes(properties: &mut [Property], path: &str) -> bool {
+    let mut is_found = false;
     for property in properties {
         let is_element = property.name.is_empty();
         let rest = if is_element {
@@ -52,11 +53,14 @@ pub fn exclude_from_indexes(properties: &mut [Property], path: &str) {
             path.strip_prefix(&property.name).and_then(|rest| rest.strip_prefix('.'))
         };
         match (rest, &mut property.value) {
-            _ if property.name == path => property.indexed = false,
-            (Some(rest), Value::Entity(_, inner) | Value::Array(inner)) => exclude_from_indexes(inner, rest),
+            _ if property.name == path => (property.indexed, is_found) = (false, true),
+            (Some(rest), Value::Entity(_, inner) | Value::Array(inner)) => {
+                is_found |= exclude_from_indexes(inner, rest)
+            }
             _ => (),
         }
     }
+    is_found
 }
 
 pub fn to_fields(properties: Vec<Property>) -> Vec<host::Field> {
