@@ -31,6 +31,10 @@ impl AppFolder {
             bail!("Gale cannot deploy {shown}; name an app's folder, or its app.yaml");
         }
         let Ok(metadata) = fs::metadata(&manifest_path) else {
+            ensure!(
+                !manifest_path.with_extension("yml").exists(),
+                "there is no {shown}, but one ending in .yml; rename that"
+            );
             bail!("there is no {shown}; name a folder with an app.yaml in it, or make one with `gale new`");
         };
         ensure!(
@@ -38,8 +42,9 @@ impl AppFolder {
             "{shown} has over {} KiB, so it is no app.yaml",
             MANIFEST_BYTES_MAX >> 10
         );
-        let manifest_text = fs::read_to_string(&manifest_path)
-            .with_context(|| format!("cannot read {shown} as UTF-8 text"))?;
+        let manifest_text = fs::read(&manifest_path).with_context(|| format!("cannot read {shown}"))?;
+        let manifest_text = String::from_utf8(manifest_text)
+            .map_err(|_| anyhow!("{shown} is not UTF-8 text; save it as UTF-8"))?;
         let manifest =
             Manifest::parse(&manifest_text).map_err(|problem| anyhow!(locate(&manifest_path, &problem)))?;
         Ok(Self { path: Self::folder_of(place)?, manifest, manifest_text, manifest_path })
@@ -66,6 +71,12 @@ impl AppFolder {
 
     pub fn describe(&self, problem: &Problem) -> String {
         locate(&self.manifest_path, problem)
+    }
+
+    pub fn warn_of_other_files(&self) {
+        for name in OTHER_FILES.iter().filter(|name| self.path.join(name).exists()) {
+            eprintln!("warning: {name} has no effect in Gale");
+        }
     }
 
     pub fn warn_of<'a>(&self, problems: impl IntoIterator<Item = &'a Problem>) {

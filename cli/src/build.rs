@@ -18,7 +18,7 @@ const PLAIN_TARGET: &str = "wasm32-unknown-unknown";
 const CORE_MODULE_PREAMBLE: &[u8] = b"\0asm\x01\0\0\0";
 
 pub struct Built {
-    pub component: Vec<u8>,
+    pub component: Option<Vec<u8>>,
     /// The files and folders that it was made from, such as crates outside the app's folder.
     pub sources: Vec<PathBuf>,
 }
@@ -26,6 +26,7 @@ pub struct Built {
 pub enum Recipe {
     Ready(PathBuf),
     Cargo,
+    StaticSite,
 }
 
 /// A line of cargo's JSON output about something that it built.
@@ -48,6 +49,7 @@ impl Recipe {
             Some(file) if app.path.join(file).is_file() => Ok(Self::Ready(app.path.join(file))),
             Some(file) => bail!("the entrypoint {file} does not exist; build it, or correct app.yaml"),
             None if app.path.join("Cargo.toml").exists() => Ok(Self::Cargo),
+            None if app.manifest.is_static_site() => Ok(Self::StaticSite),
             None => bail!(
                 "the folder has no Cargo.toml to build; add one, or name a component with `entrypoint: FILE.wasm`"
             ),
@@ -57,7 +59,8 @@ impl Recipe {
 
 pub async fn build(app: &AppFolder) -> Result<Built> {
     match Recipe::of(app)? {
-        Recipe::Ready(file) => Ok(Built { component: to_component(&file)?, sources: vec![file] }),
+        Recipe::Ready(file) => Ok(Built { component: Some(to_component(&file)?), sources: vec![file] }),
+        Recipe::StaticSite => Ok(Built { component: None, sources: Vec::new() }),
         Recipe::Cargo => build_with_cargo(&app.path).await,
     }
 }
@@ -91,7 +94,7 @@ async fn build_with_cargo(folder: &Path) -> Result<Built> {
         .iter()
         .filter_map(|artifact| artifact.manifest_path.parent())
         .filter(|source| *source != folder);
-    Ok(Built { component: to_component(wasm)?, sources: sources.map(Path::to_owned).collect() })
+    Ok(Built { component: Some(to_component(wasm)?), sources: sources.map(Path::to_owned).collect() })
 }
 
 /// A core module becomes a component by the WIT that its bindings left in it. Any other file goes
@@ -103,6 +106,9 @@ fn to_component(file: &Path) -> Result<Vec<u8>> {
     if !wasm.starts_with(CORE_MODULE_PREAMBLE) {
         return Ok(wasm);
     }
+    // wit-component panics on a module that is cut off.
+    let parsed = wasmparser::Parser::new(0).parse_all(&wasm).try_for_each(|payload| payload.map(drop));
+    parsed.with_context(|| format!("{shown} is damaged or cut off; build it again"))?;
     let advice = format!(
         "{shown} is a core module that cannot become a component; building for {PREFERRED_TARGET} may help"
     );

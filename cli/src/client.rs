@@ -51,9 +51,17 @@ impl NodeArguments {
         let server = self.server()?;
         let token = match token_from_environment() {
             Some(token) => token,
-            None => LoginFile::read()?.tokens.remove(&server).with_context(|| {
-                format!("there is no token for {server}; run `gale login`, or set GALE_TOKEN to what the node's `admin-token` file holds")
-            })?,
+            None => {
+                let mut saved = LoginFile::read()?;
+                let elsewhere =
+                    saved.server.map(|other| format!(" (you are logged in to {other})")).unwrap_or_default();
+                let advice =
+                    "run `gale login`, or set GALE_TOKEN to what the node's `admin-token` file holds";
+                saved
+                    .tokens
+                    .remove(&server)
+                    .with_context(|| format!("there is no token for {server}{elsewhere}; {advice}"))?
+            }
         };
         Client::new(server, &token)
     }

@@ -19,7 +19,7 @@ const UPLOADS_AT_ONCE: usize = 8;
 const PIECE_BYTES: usize = 256 << 10;
 
 pub struct Upload {
-    pub component: Digest,
+    pub component: Option<Digest>,
     pub files: BTreeMap<String, Digest>,
     /// With the size of each.
     contents: HashMap<Digest, (Contents, u64)>,
@@ -31,9 +31,11 @@ enum Contents {
 }
 
 impl Upload {
-    pub fn prepare(component: Vec<u8>, files: BTreeMap<String, PathBuf>) -> Result<Self> {
-        let (digest, mut total_bytes) = (Digest::of(&component), component.len() as u64);
-        let contents = HashMap::from([(digest, (Contents::InMemory(component), total_bytes))]);
+    pub fn prepare(component: Option<Vec<u8>>, files: BTreeMap<String, PathBuf>) -> Result<Self> {
+        let mut total_bytes = component.as_ref().map_or(0, Vec::len) as u64;
+        let digest = component.as_deref().map(Digest::of);
+        let contents =
+            digest.zip(component.map(|wasm| (Contents::InMemory(wasm), total_bytes))).into_iter().collect();
         let mut upload = Self { component: digest, files: BTreeMap::new(), contents };
         for (name, path) in files {
             let unreadable = || format!("cannot read {name}");

@@ -41,7 +41,8 @@ pub struct Deployment {
     pub manifest: String,
     pub version: Option<String>,
     pub promote: bool,
-    pub component: Digest,
+    /// A site of static files alone needs none.
+    pub component: Option<Digest>,
     /// By path, with `/` between its parts.
     pub files: BTreeMap<String, Digest>,
 }

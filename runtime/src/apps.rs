@@ -92,7 +92,12 @@ impl Apps {
 }
 
 impl App {
-    pub fn new(platform: &Platform, record: &AppRecord) -> Arc<Self> {
+    /// The one that is serving, or else a new one.
+    pub fn of(platform: &Platform, record: &AppRecord) -> Arc<Self> {
+        if let Some(routes) = platform.apps.get(&record.id).filter(|routes| routes.app.owner == record.owner)
+        {
+            return routes.app.clone();
+        }
         let host_name = platform.addresses.authority(&record.id);
         let constant_headers =
             [false, true].map(|is_https| crate::front::constant_headers(&host_name, is_https));

@@ -36,7 +36,7 @@ pub struct VersionRecord {
     pub deployed: Micros,
     /// The text of `app.yaml`.
     pub manifest: String,
-    pub component: Digest,
+    pub component: Option<Digest>,
     /// The object that lists its files.
     pub listing: Digest,
 }
@@ -52,8 +52,9 @@ impl Catalog {
         self.all(APP, None).await
     }
 
+    /// Reads under a lock, and so waits for any commit to the app whose outcome is unknown.
     pub async fn app(&self, id: &str) -> Result<Option<AppRecord>> {
-        self.get(Key::root(APP, id)).await
+        self.0.begin().lookup(&[Key::root(APP, id)]).await?.pop().flatten().as_ref().map(decode).transpose()
     }
 
     pub async fn versions(&self, app: &str) -> Result<Vec<VersionRecord>> {
@@ -90,15 +91,11 @@ impl Catalog {
     }
 
     pub async fn token_secret(&self) -> Result<Option<[u8; 32]>> {
-        self.get(token_secret_key()).await
+        self.0.lookup(&[token_secret_key()]).await?.pop().flatten().as_ref().map(decode).transpose()
     }
 
     pub async fn set_token_secret(&self, secret: [u8; 32]) -> Result<()> {
         self.commit(vec![put(token_secret_key(), &secret)]).await
-    }
-
-    async fn get<T: DeserializeOwned>(&self, key: Key) -> Result<Option<T>> {
-        self.0.lookup(&[key]).await?.pop().flatten().as_ref().map(decode).transpose()
     }
 
     async fn all<T: DeserializeOwned>(&self, kind: &str, ancestor: Option<Key>) -> Result<Vec<T>> {

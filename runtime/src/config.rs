@@ -23,8 +23,11 @@ pub struct Config {
     pub(crate) instances: NonZeroU32,
     app_instances: Option<NonZeroU32>,
     pub(crate) app_queue: usize,
+    #[serde(deserialize_with = "size")]
     memory: Option<ByteSize>,
+    #[serde(deserialize_with = "size")]
     app_memory: Option<ByteSize>,
+    #[serde(deserialize_with = "size")]
     pub(crate) request_body: ByteSize,
     #[serde(deserialize_with = "duration")]
     pub(crate) request_timeout: Duration,
@@ -34,6 +37,7 @@ pub struct Config {
     pub(crate) drain_timeout: Duration,
     #[serde(deserialize_with = "duration")]
     pub(crate) compile_timeout: Duration,
+    #[serde(deserialize_with = "size")]
     pub(crate) compile_memory: ByteSize,
 }
 
@@ -59,7 +63,13 @@ impl Default for Config {
 
 impl Config {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        let read = || Self::parse(&std::fs::read_to_string(path)?);
+        let read = || {
+            Self::parse(
+                str::from_utf8(&std::fs::read(path)?)
+                    .ok()
+                    .context("it is not UTF-8 text; save it as UTF-8")?,
+            )
+        };
         read().with_context(|| format!("cannot use {}", path.display()))
     }
 
@@ -100,12 +110,18 @@ impl Config {
     }
 }
 
+fn size<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+    T::deserialize(deserializer)
+        .map_err(|_| de::Error::custom("write a size with its unit and in quotes, such as \"512 MiB\""))
+}
+
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    let advice = "write a time of up to a year, with its unit and in quotes, such as \"30s\" or \"5m\"";
+    let advice =
+        "write a time above zero and up to a year, with its unit and in quotes, such as \"30s\" or \"5m\"";
     let text = String::deserialize(deserializer).map_err(|_| de::Error::custom(advice))?;
     humantime::parse_duration(&text)
         .ok()
-        .filter(|time| *time <= DURATION_MAX)
+        .filter(|time| !time.is_zero() && *time <= DURATION_MAX)
         .ok_or_else(|| de::Error::custom(advice))
 }
 

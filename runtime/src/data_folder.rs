@@ -60,20 +60,7 @@ impl DataFolder {
         Ok(folder)
     }
 
-    /// Takes back the room that starting was given, if the disk can spare it.
-    pub fn restore_reserve(&self) {
-        let has_room = LocalDisk::at(&self.path)
-            .and_then(|disk| disk.free_bytes())
-            .is_ok_and(|free| free > 3 * RESERVE_BYTES);
-        if has_room
-            && !self.reserve().exists()
-            && let Ok(file) = File::create(self.reserve())
-        {
-            let _ = rustix::fs::fallocate(file, FallocateFlags::empty(), 0, RESERVE_BYTES);
-        }
-    }
-
-    fn reserve(&self) -> PathBuf {
+    pub fn reserve(&self) -> PathBuf {
         self.path.join("reserve")
     }
 
@@ -110,6 +97,19 @@ impl DataFolder {
         Indexes::open(settings().path(&path))
             .or_else(rebuild)
             .or_else(|_| Indexes::open(settings().temporary(true)))
+    }
+}
+
+/// Takes back the room that starting was given, if the disk can spare it.
+pub fn restore_reserve(reserve: &Path) {
+    if !reserve.exists()
+        && let Ok(file) = File::create(reserve)
+    {
+        let has_room = rustix::fs::fstatvfs(&file)
+            .is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) > 3 * RESERVE_BYTES);
+        if !has_room || rustix::fs::fallocate(file, FallocateFlags::empty(), 0, RESERVE_BYTES).is_err() {
+            let _ = fs::remove_file(reserve);
+        }
     }
 }
 

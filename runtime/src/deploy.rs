@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::stream;
 use gale_entities::OwnerId;
@@ -24,6 +25,7 @@ const VERSIONS_MAX: usize = 210;
 /// For each service, of the versions that the node named.
 const UNNAMED_VERSIONS_KEPT: usize = 10;
 const PATH_BYTES_MAX: usize = 1000;
+const CATCH_UP_AGAIN_AFTER: Duration = Duration::from_secs(1);
 const START_MESSAGES_MAX: usize = 20;
 
 /// Run it as a task: dropping it after the commit would leave the routes behind the catalog.
@@ -36,8 +38,14 @@ pub async fn deploy(platform: Arc<Platform>, id: String, deployment: Deployment)
     let chosen_name = deployment.version.clone().or(manifest.version.clone());
     chosen_name.as_deref().map(gale_manifest::check_version).transpose().map_err(Error::Invalid)?;
     // Compiling may take minutes, so it happens before the lock and is found in the cache later.
-    uploaded_size(&platform, &id, deployment.component).await?;
-    load_code(&platform, &id, deployment.component).await?;
+    if let Some(component) = deployment.component {
+        uploaded_size(&platform, &id, component).await?;
+        load_code(&platform, &id, component).await?;
+    } else if !manifest.is_static_site() {
+        return Err(Error::Invalid(
+            "the deploy has no component, and its handlers are not all static".into(),
+        ));
+    }
 
     let _changing = platform.changing.lock().await;
     let now = platform.now();
@@ -72,9 +80,7 @@ pub async fn deploy(platform: Arc<Platform>, id: String, deployment: Deployment)
     }
     let removed = make_room(&mut versions, &added, &record)?;
 
-    let known =
-        platform.apps.get(&id).map(|routes| routes.app.clone()).filter(|app| app.owner == record.owner);
-    let app = known.unwrap_or_else(|| App::new(&platform, &record));
+    let app = App::of(&platform, &record);
     let version = Version::new(app.clone(), added.clone());
     if let Err(error) = start(&platform, &version).await {
         if is_new {
@@ -82,7 +88,11 @@ pub async fn deploy(platform: Arc<Platform>, id: String, deployment: Deployment)
         }
         return Err(error);
     }
-    platform.catalog.record_deploy(&record, &added, &removed).await?;
+    platform
+        .catalog
+        .record_deploy(&record, &added, &removed)
+        .await
+        .inspect_err(|_| catch_up_later(&platform, &id))?;
 
     let has_traffic = record.serving.get(&added.service) == Some(&added.name);
     let url = platform.addresses.url(&id, &added.service, (!has_traffic).then_some(&added.name));
@@ -97,11 +107,35 @@ pub async fn deploy(platform: Arc<Platform>, id: String, deployment: Deployment)
 pub async fn delete_app(platform: Arc<Platform>, id: String) -> Result<()> {
     let _changing = platform.changing.lock().await;
     let record = platform.catalog.app(&id).await?.ok_or_else(|| no_such_app(&id))?;
-    platform.catalog.delete_app(&record).await?;
+    platform.catalog.delete_app(&record).await.inspect_err(|_| catch_up_later(&platform, &id))?;
     platform.apps.remove(&id);
     platform.cleanup_wanted.notify_one();
     if let Err(error) = platform.objects.delete_all_of(&id).await {
         tracing::warn!("the files of {id} will be deleted later: {error}");
+    }
+    Ok(())
+}
+
+/// A commit that failed may land all the same, and the routes must then follow the catalog.
+fn catch_up_later(platform: &Arc<Platform>, id: &str) {
+    let (platform, id) = (platform.clone(), id.to_owned());
+    tokio::spawn(async move {
+        while publish_from_catalog(&platform, &id).await.is_err() {
+            tokio::time::sleep(CATCH_UP_AGAIN_AFTER).await;
+        }
+    });
+}
+
+pub async fn publish_from_catalog(platform: &Platform, id: &str) -> Result<()> {
+    let _changing = platform.changing.lock().await;
+    match platform.catalog.app(id).await? {
+        Some(record) => platform.apps.publish(
+            App::of(platform, &record),
+            record,
+            platform.catalog.versions(id).await?,
+            None,
+        ),
+        None => platform.apps.remove(id),
     }
     Ok(())
 }
@@ -128,7 +162,10 @@ async fn store_listing(
     if files.len() > FILES_MAX {
         return Err(Error::Invalid(format!("a version may have at most {FILES_MAX} files")));
     }
-    let mut total_bytes = uploaded_size(platform, app, deployment.component).await?;
+    let mut total_bytes = 0;
+    if let Some(component) = deployment.component {
+        total_bytes += uploaded_size(platform, app, component).await?;
+    }
     let mut listing = Listing::new();
     for (path, &digest) in files {
         let is_plain = path.len() <= PATH_BYTES_MAX
@@ -199,6 +236,9 @@ fn make_room(
 }
 
 async fn start(platform: &Arc<Platform>, version: &Arc<Version>) -> Result<()> {
+    if version.record.component.is_none() {
+        return Ok(());
+    }
     let loaded = version.load(platform).await?;
     let id = RequestId(random_id());
     // An app that is too busy to try must still be able to take the version that mends it.

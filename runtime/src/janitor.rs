@@ -1,12 +1,13 @@
 //! Frees what is no longer used: idle instances and code, deleted apps' data, and unnamed files.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use gale_machine::blocking;
 
-use crate::data_folder::DataFolder;
+use crate::data_folder::restore_reserve;
 use crate::error::Result;
 use crate::platform::Platform;
 use crate::version::read_listing;
@@ -30,10 +31,10 @@ pub async fn keep_unloading(platform: Arc<Platform>) {
 }
 
 /// A node that started on a full disk gets its reserve once there is room again.
-pub async fn keep_reserve(folder: Arc<DataFolder>) {
+pub async fn keep_reserve(reserve: PathBuf) {
     loop {
-        let folder = folder.clone();
-        blocking(move || folder.restore_reserve()).await;
+        let reserve = reserve.clone();
+        blocking(move || restore_reserve(&reserve)).await;
         tokio::time::sleep(RESERVE_EVERY).await;
     }
 }
@@ -75,9 +76,12 @@ async fn collect_files(platform: &Platform) -> Result<()> {
                 let files =
                     read_listing(platform, &app.id, &version).await?.into_values().map(|file| file.digest);
                 wanted.extend(
-                    files.chain([version.component, version.listing]).map(|digest| (app.id.clone(), digest)),
+                    files
+                        .chain(version.component)
+                        .chain([version.listing])
+                        .map(|digest| (app.id.clone(), digest)),
                 );
-                components.insert(version.component.to_string());
+                components.extend(version.component.map(|digest| digest.to_string()));
             }
         }
         platform.objects.collect_garbage(&wanted).await?;

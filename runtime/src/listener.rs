@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -17,14 +17,16 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 const BACKLOG: u32 = 4096;
-const HEAD_BYTES_MAX: usize = 64 << 10;
+pub const HEAD_BYTES_MAX: usize = 64 << 10;
 const STREAMS_PER_CONNECTION_MAX: u32 = 256;
 /// A connection that starts no request for this long is closed, once its responses have ended.
 const IDLE_MAX: Duration = Duration::from_secs(60);
+const FIRST_HEAD_GRACE: Duration = Duration::from_secs(1);
 /// Accepting fails while the process is out of files, which takes a moment to pass.
 const ACCEPT_AGAIN_AFTER: Duration = Duration::from_millis(50);
 
@@ -113,17 +115,20 @@ async fn converse<S, B>(
     B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
 {
     let _ = stream.set_nodelay(true);
-    let had_request = Arc::new(AtomicBool::new(false));
-    let noting = had_request.clone();
+    let requests = Arc::new(AtomicU64::new(0));
+    let counting = requests.clone();
     let service = service_fn(move |request| {
-        noting.store(true, Relaxed);
+        counting.fetch_add(1, Relaxed);
         service.call(request)
     });
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
     let idle = async {
-        tokio::time::sleep(IDLE_MAX).await;
-        while had_request.swap(false, Relaxed) {
+        loop {
+            let before = requests.load(Relaxed);
             tokio::time::sleep(IDLE_MAX).await;
+            if requests.load(Relaxed) == before {
+                break;
+            }
         }
     };
     tokio::select! {
@@ -131,5 +136,8 @@ async fn converse<S, B>(
         _ = connection.as_mut() => return,
         _ = stopping.run_until_cancelled(idle) => connection.as_mut().graceful_shutdown(),
     }
-    let _ = tokio::time::timeout(linger_max, connection).await;
+    // hyper would wait for the rest of a first head that has begun.
+    if timeout(FIRST_HEAD_GRACE, connection.as_mut()).await.is_err() && requests.load(Relaxed) > 0 {
+        let _ = timeout(linger_max, connection).await;
+    }
 }

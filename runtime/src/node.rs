@@ -14,7 +14,7 @@ use gale_sandbox::{Compiler, Sandbox};
 use gale_services::logs::Logs;
 use tokio::runtime::Runtime;
 
-use crate::apps::{App, Apps};
+use crate::apps::Apps;
 use crate::catalog::Catalog;
 use crate::data_folder::DataFolder;
 use crate::front::{Addresses, FrontEnd};
@@ -22,7 +22,7 @@ use crate::listener::{Connections, Listener};
 use crate::objects::Objects;
 use crate::platform::Platform;
 use crate::token::Tokens;
-use crate::{Config, admin, janitor};
+use crate::{Config, admin, deploy, janitor};
 
 /// Given this argument and a number, [`Options::compiler`] must call [`compile_standard_input`](crate::compile_standard_input).
 pub const COMPILE_COMMAND: &str = "compile-component";
@@ -52,7 +52,7 @@ pub struct Node {
     connections: Connections,
     _janitors: [BackgroundTask; 3],
     _storage: StorageRuntime,
-    _folder: Arc<DataFolder>,
+    _folder: DataFolder,
 }
 
 /// Storage has threads of its own, so that a log's sync never waits behind a guest.
@@ -63,7 +63,7 @@ impl Node {
     pub async fn start(options: Options) -> Result<Self> {
         let open_files_max =
             rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
-        let folder = Arc::new(DataFolder::lock(&options.data)?);
+        let folder = DataFolder::lock(&options.data)?;
         let listener = Listener::bind(options.listen, "--listen")?;
         let admin_listener = Listener::bind(options.admin_listen, "--admin-listen")?;
         let addresses = Addresses::new(
@@ -77,8 +77,7 @@ impl Node {
         let platform =
             Arc::new(open_platform(&folder, &storage, &options, addresses).await.with_context(cannot_open)?);
         for record in platform.catalog.apps().await.with_context(cannot_open)? {
-            let versions = platform.catalog.versions(&record.id).await.with_context(cannot_open)?;
-            platform.apps.publish(App::new(&platform, &record), record, versions, None);
+            deploy::publish_from_catalog(&platform, &record.id).await.with_context(cannot_open)?;
         }
         let (tokens, admin_token) = Tokens::open(&platform.catalog, &folder.admin_token()).await?;
 
@@ -100,7 +99,7 @@ impl Node {
         let _janitors = [
             BackgroundTask::spawn(janitor::keep_unloading(platform.clone())),
             BackgroundTask::spawn(janitor::keep_cleaning(platform.clone())),
-            BackgroundTask::spawn(janitor::keep_reserve(folder.clone())),
+            BackgroundTask::spawn(janitor::keep_reserve(folder.reserve())),
         ];
         let admin_token_file = folder.admin_token();
         Ok(Self {

@@ -27,7 +27,7 @@ const COLUMN: Column = Column::unqualified(1);
 const RECORD: u8 = b'r';
 const CONTENTS: u8 = b'c';
 const SMALL_BYTES_MAX: usize = 1 << 20;
-const PIECE_BYTES: u64 = 256 << 10;
+pub const PIECE_BYTES: u64 = 64 << 10;
 const GFS_FOLDER: &str = "/objects/";
 /// An upload may wait this long for the deploy that names it.
 const UPLOAD_GRACE: Duration = Duration::from_secs(3 * 3600);

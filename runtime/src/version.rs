@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use futures_util::TryStreamExt;
 use gale_machine::{Format, blocking};
 use gale_manifest::Manifest;
-use gale_sandbox::{Code, Program, ProgramSettings};
+use gale_sandbox::{Code, Files, Program, ProgramSettings};
 use gale_services::logs::Source;
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
@@ -102,7 +102,9 @@ impl Version {
     }
 
     async fn build_program(&self, platform: &Platform, loaded: &Loaded) -> Result<Arc<Program>> {
-        let code = load_code(platform, &self.app.id, self.record.component).await?;
+        let component =
+            self.record.component.ok_or_else(|| Error::NotFound("the version has no code".into()))?;
+        let code = load_code(platform, &self.app.id, component).await?;
         let files = if code.reads_files() { Some(self.unpack(platform, &loaded.files).await?) } else { None };
         let manifest = &loaded.manifest;
         let of_platform = [
@@ -127,7 +129,7 @@ impl Version {
         Ok(Program::new(self.app.tenant(platform), code, settings))
     }
 
-    async fn unpack(&self, platform: &Platform, files: &Listing) -> Result<TempDir> {
+    async fn unpack(&self, platform: &Platform, files: &Listing) -> Result<Files> {
         let failed = |error: std::io::Error| match error.kind() {
             std::io::ErrorKind::StorageFull => Error::DiskFull,
             _ => Error::Unavailable(format!("cannot unpack the app's files: {error}")),
@@ -149,7 +151,7 @@ impl Version {
             }
             file.flush().await.map_err(failed)?;
         }
-        Ok(folder)
+        Ok(Files { folder, count: files.len() })
     }
 }
 

@@ -3,14 +3,14 @@
 //! The guest runs in its caller's task until it has an answer. If it is still at work when the
 //! head goes out, it moves to a task of its own, which ends if the client leaves.
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use gale_services::logs::{Event, Level, RequestId};
-use http::Response;
+use http::{Response, StatusCode};
 use http_body::Frame;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Either, Full};
@@ -20,6 +20,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::host::clip;
 use crate::instance::Instance;
+use crate::turns::take_turns;
 use crate::{ConstantHeaders, Failure, Program, head};
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -62,11 +63,15 @@ struct GuestBody {
     error: Option<BoxError>,
 }
 
+pub fn has_body(is_head_request: bool, status: StatusCode) -> bool {
+    !(is_head_request || status == StatusCode::NO_CONTENT || status == StatusCode::NOT_MODIFIED)
+}
+
 impl Program {
     /// Dropping this, or the body before its end, drops the instance and frees its locks. The
     /// cause of any failure is in the app's log.
     pub async fn serve(self: &Arc<Self>, request: Request) -> Result<Response<Body>, Failure> {
-        let id = request.id;
+        let (id, is_head_request) = (request.id, request.head.method == http::Method::HEAD);
         let (head_sender, mut head) = oneshot::channel();
         let cut_short = CutShort::default();
         let mut run = Box::pin(self.clone().run_and_log(request, head_sender, cut_short.clone()));
@@ -80,6 +85,7 @@ impl Program {
         };
         let checked = head.and_then(|response| Ok((head::check(&response)?, response)));
         let (bytes_left, response) = checked.inspect_err(|failure| self.log_failure(id, failure))?;
+        let bytes_left = if has_body(is_head_request, response.status()) { bytes_left } else { Some(0) };
         let guest = guest.map(|run| tokio::spawn(run).abort_handle());
         Ok(response.map(|stream| {
             Either::Right(GuestBody { stream, cut_short, bytes_left, guest, error: None }.boxed_unsync())
@@ -93,8 +99,9 @@ impl Program {
         cut_short: CutShort,
     ) -> Result<Option<Response<Bytes>>, Failure> {
         let (id, deadline) = (request.id, request.deadline);
+        let run = pin!(self.run(request, head, cut_short));
         let outcome =
-            timeout_at(deadline, self.run(request, head, cut_short)).await.unwrap_or(Err(Failure::TimedOut));
+            timeout_at(deadline, take_turns(&self.tenant, run)).await.unwrap_or(Err(Failure::TimedOut));
         outcome.inspect_err(|failure| self.log_failure(id, failure))
     }
 

@@ -1,5 +1,8 @@
 //! Why a component cannot be loaded, and why a request got no answer.
 
+const PANIC_MACHINERY: [&str; 5] = ["std::", "core::", "__rust", "rust_", "abort"];
+const FRAMES_SHOWN: usize = 5;
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum LoadError {
     /// The same file will always fail.
@@ -27,10 +30,18 @@ impl From<wasmtime::Error> for Failure {
             return failure.clone();
         }
         let mut text = format!("the app crashed: {}", error.root_cause());
-        let frames = error.downcast_ref::<wasmtime::WasmBacktrace>().map_or(&[][..], |trace| trace.frames());
-        for name in frames.iter().filter_map(|frame| frame.func_name()) {
-            text += &format!("\n    in {:#}", rustc_demangle::demangle(name));
+        if error.downcast_ref() == Some(&wasmtime::Trap::MemoryOutOfBounds) {
+            text += "; in Rust this usually means a stack overflow";
         }
-        Self::Crashed(text)
+        let frames = error.downcast_ref::<wasmtime::WasmBacktrace>().map_or(&[][..], |trace| trace.frames());
+        let names = frames
+            .iter()
+            .filter_map(|frame| Some(format!("{:#}", rustc_demangle::demangle(frame.func_name()?))));
+        let mut names: Vec<_> =
+            names.skip_while(|name| PANIC_MACHINERY.iter().any(|start| name.starts_with(start))).collect();
+        names.dedup();
+        Self::Crashed(
+            names.iter().take(FRAMES_SHOWN).fold(text, |text, name| format!("{text}\n    in {name}")),
+        )
     }
 }

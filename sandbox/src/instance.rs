@@ -2,10 +2,10 @@
 
 use bytes::Bytes;
 use gale_services::logs::RequestId;
-use http::{Method, Response, StatusCode};
+use http::{Method, Response};
 use http_body_util::{BodyExt, Full, LengthLimitError};
 use tokio::sync::OwnedSemaphorePermit;
-use wasmtime::{Store, UpdateDeadline};
+use wasmtime::{CallHook, Store};
 use wasmtime_wasi_http::WasiHttpView;
 use wasmtime_wasi_http::p2::bindings::Proxy;
 use wasmtime_wasi_http::p2::bindings::http::types::Scheme;
@@ -16,8 +16,6 @@ use crate::host::Host;
 use crate::host::bindings::exports::gale::platform::handler::Guest;
 use crate::{BoxError, Failure, Program, Request, RequestBody, head};
 
-/// The next tick may be an instant away, so this gives a request one whole tick before it yields.
-const FIRST_SLICE_TICKS: u64 = 2;
 /// What a guest may copy to the host in one call: room for the largest commit.
 const BYTES_PER_CALL_MAX: usize = 32 << 20;
 /// Of the host's resources and the component's own.
@@ -41,11 +39,11 @@ impl Instance {
         store.limiter(|host| host.limiter());
         store.set_hostcall_fuel(BYTES_PER_CALL_MAX);
         store.set_max_component_handles(HANDLES_MAX);
-        store.set_epoch_deadline(FIRST_SLICE_TICKS);
-        store.epoch_deadline_callback(|mut store| {
-            let host = store.data_mut();
-            host.charge_for_handles()?;
-            Ok(UpdateDeadline::YieldCustom(1, Box::pin(host.tenant.clone().wait_for_turn())))
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_async_yield_and_update(1);
+        store.call_hook(|mut store, transition| match transition {
+            CallHook::ReturningFromHost => Ok(store.data_mut().after_host_call()?),
+            _ => Ok(()),
         });
         let instance = code.linked.instantiate_async(&mut store).await?;
         let streaming_entry = code.streaming_entry.load(&mut store, &instance)?;
@@ -64,7 +62,7 @@ impl Instance {
         request: Request,
         head: HeadSender,
     ) -> Result<Option<Response<Bytes>>, Failure> {
-        self.store.set_epoch_deadline(FIRST_SLICE_TICKS);
+        self.store.set_epoch_deadline(1);
         self.store.data_mut().begin_request(request.id);
         let whole = match (&self.one_call_entry, &request.body) {
             (Some(entry), RequestBody::Whole(body)) => {
@@ -96,7 +94,7 @@ impl Instance {
         body: Vec<u8>,
     ) -> Result<Response<Bytes>, Failure> {
         let response = head::unpack(status, headers)?;
-        let has_body = method != Method::HEAD && response.status() != StatusCode::NOT_MODIFIED;
+        let has_body = crate::has_body(method == Method::HEAD, response.status());
         if let Some(declared) =
             head::check(&response)?.filter(|&declared| has_body && declared != body.len() as u64)
         {

@@ -16,11 +16,12 @@ mod program;
 mod sandbox;
 mod tenant;
 mod ticker;
+mod turns;
 
 pub use compiler::{Compiler, compile_standard_input};
-pub use exchange::{Body, BoxError, Request, RequestBody};
+pub use exchange::{Body, BoxError, Request, RequestBody, has_body};
 pub use failure::{Failure, LoadError};
 pub use head::ConstantHeaders;
-pub use program::{Code, Program, ProgramSettings};
+pub use program::{Code, Files, Program, ProgramSettings};
 pub use sandbox::{Sandbox, Settings};
 pub use tenant::Tenant;

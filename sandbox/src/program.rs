@@ -1,5 +1,6 @@
 //! A component that is linked and checked, and one version's way of running it.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use crate::host::Host;
 use crate::host::bindings::exports::gale::platform::handler::GuestIndices;
 use crate::instance::Instance;
 use crate::pool::Shelf;
+use crate::turns::take_turns;
 use crate::{Failure, LoadError, Tenant};
 
 const START_TIME_MAX: Duration = Duration::from_secs(10);
@@ -29,8 +31,13 @@ pub struct ProgramSettings {
     pub memory_bytes: usize,
     /// By default an instance is reused if it has the SDKs' one-call export.
     pub reuse: Option<bool>,
-    /// What the guest sees, read-only, as `/`.
-    pub files: Option<TempDir>,
+    pub files: Option<Files>,
+}
+
+/// What the guest sees, read-only, as `/`.
+pub struct Files {
+    pub folder: TempDir,
+    pub count: usize,
 }
 
 /// Dropping it frees its idle instances, and then its code.
@@ -77,8 +84,8 @@ impl Program {
         let _admission = self.tenant.admit().await?;
         let _ticking = self.tenant.pool.ticker.keep_ticking();
         let too_slow = |_| Failure::Crashed(format!("the app took over {START_TIME_MAX:?} to start"));
-        self.shelf
-            .put(tokio::time::timeout(START_TIME_MAX, Instance::start(self, id)).await.map_err(too_slow)??);
+        let start = pin!(tokio::time::timeout(START_TIME_MAX, Instance::start(self, id)));
+        self.shelf.put(take_turns(&self.tenant, start).await.map_err(too_slow)??);
         Ok(())
     }
 

@@ -23,7 +23,7 @@ pub struct Tenant {
     pub(crate) log: AppLog,
     running: Semaphore,
     queue_room: AtomicUsize,
-    turns: Semaphore,
+    pub(crate) turns: Semaphore,
 }
 
 /// The right to run one instance.
@@ -68,14 +68,6 @@ impl Tenant {
         };
         let admission = tokio::time::timeout(QUEUE_WAIT_MAX, wait).await.ok().flatten();
         admission.ok_or_else(|| overloaded(&format!("none came free in {QUEUE_WAIT_MAX:?}")))
-    }
-
-    /// Lets everything else run first. However many of the app's guests are computing, no more
-    /// than one for each core stands in the node's run queue, so the cores are shared by app.
-    pub(crate) async fn wait_for_turn(self: Arc<Self>) {
-        self.pool.ticker.note_end_of_slice();
-        let _turn = self.turns.acquire().await;
-        tokio::task::yield_now().await;
     }
 }
 

@@ -26,6 +26,7 @@ pub struct Ticker {
 struct Signs {
     running_guests: AtomicUsize,
     has_slice_ended: AtomicBool,
+    ticks: AtomicUsize,
 }
 
 /// The epoch advances while one of these lives.
@@ -35,14 +36,15 @@ impl Ticker {
     pub fn start(engine: Engine) -> std::io::Result<Self> {
         let signs = Arc::new(Signs::default());
         let watched = Arc::downgrade(&signs);
-        let read = move || {
-            watched
-                .upgrade()
-                .map(|signs| (signs.running_guests.load(SeqCst), signs.has_slice_ended.swap(false, SeqCst)))
+        let tick = move || {
+            let signs = watched.upgrade()?;
+            signs.ticks.fetch_add(1, SeqCst);
+            engine.increment_epoch();
+            Some((signs.running_guests.load(SeqCst), signs.has_slice_ended.swap(false, SeqCst)))
         };
         let tick_for_ever = move || {
             let (mut idle_ticks, mut fast_ticks_left) = (0, 0_u32);
-            while let Some((guests, has_slice_ended)) = read() {
+            while let Some((guests, has_slice_ended)) = tick() {
                 idle_ticks = if guests > 0 { 0 } else { idle_ticks + 1 };
                 if idle_ticks > IDLE_TICKS_BEFORE_PARKING {
                     thread::park();
@@ -51,7 +53,6 @@ impl Ticker {
                 fast_ticks_left =
                     if has_slice_ended { FAST_TICKS } else { fast_ticks_left.saturating_sub(1) };
                 thread::sleep(if fast_ticks_left > 0 { FAST_TICK } else { SLOW_TICK });
-                engine.increment_epoch();
             }
         };
         let thread = thread::Builder::new().name("epoch".into()).spawn(tick_for_ever)?.thread().clone();
@@ -63,6 +64,15 @@ impl Ticker {
             self.thread.unpark();
         }
         Ticking(&self.signs.running_guests)
+    }
+
+    pub fn ticks(&self) -> usize {
+        self.signs.ticks.load(SeqCst)
+    }
+
+    #[cfg(test)]
+    pub fn tick_by_hand(&self) -> usize {
+        self.signs.ticks.fetch_add(1, SeqCst)
     }
 
     pub fn note_end_of_slice(&self) {

@@ -79,6 +79,7 @@ pub fn check_manifest(app: &AppFolder) -> Result<()> {
 
 /// The files to upload. It warns of handlers that will find none.
 pub fn checked_files(app: &AppFolder) -> Result<BTreeMap<String, PathBuf>> {
+    app.warn_of_other_files();
     let files = walk::files_to_upload(app)?;
     app.warn_of(&app.manifest.absent_files(&files.keys().map(String::as_str).collect::<Vec<_>>()));
     Ok(files)

@@ -42,6 +42,7 @@ pub async fn run(Arguments { data, listeners, domain, config }: Arguments) -> Re
     println!("Apps:  http://{}, as {}", node.address, node.url_of("APP"));
     println!("Admin: http://{}, with the token in {}", node.admin_address, node.admin_token_file.display());
     signals.next().await;
+    eprintln!("Stopping once the requests under way have finished");
     signals.drain(&node).await;
     Ok(())
 }

@@ -2,27 +2,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::support::*;
 
-/// A component with the right export, whose one core module also holds `extra`.
-fn handler_with(imports: &str, extra: &str) -> App {
-    let text = format!(
-        r#"(component {imports}
-          (import "wasi:http/types@0.2.0" (instance $types
-            (export "incoming-request" (type (sub resource)))
-            (export "response-outparam" (type (sub resource)))))
-          (alias export $types "incoming-request" (type $request))
-          (alias export $types "response-outparam" (type $outparam))
-          (core module $module {extra} (func (export "handle") (param i32 i32)))
-          (core instance $core (instantiate $module))
-          (func $handle (param "request" (own $request)) (param "response-out" (own $outparam))
-            (canon lift (core func $core "handle")))
-          (instance $handler (export "handle" (func $handle)))
-          (export "wasi:http/incoming-handler@0.2.0" (instance $handler)))"#
-    );
-    from_text(&text)
+/// A component with the right export, and these parts beside it.
+fn handler_with(parts: &str) -> App {
+    App::from_text(&format!("(component {parts} {HANDLER})"))
 }
 
-fn from_text(text: &str) -> App {
-    App::with_component(&wat::parse_str(text).unwrap(), "")
+/// As `handler_with`, with a core module that is instantiated.
+fn handler_running(module: &str) -> App {
+    handler_with(&format!("(core module $extra {module}) (core instance (instantiate $extra))"))
 }
 
 #[tokio::test]
@@ -35,16 +22,14 @@ async fn a_bad_deploy_names_its_cause_and_changes_nothing() {
         (App::with_component(b"#!/bin/sh", ""), "not a WebAssembly component"),
         (App::with_component(b"", ""), "not a WebAssembly component"),
         (App::with_component(b"\0asm\x0d\0\x01\0 cut off", ""), "not a valid component"),
-        (from_text("(module)"), "core module, not a component"),
-        (from_text("(component)"), "does not export `wasi:http/incoming-handler`"),
-        (
-            handler_with(r#"(import "acme:bank/vault" (instance (export "open" (func))))"#, ""),
-            "acme:bank/vault",
-        ),
-        (handler_with("", &"(memory 1)".repeat(5)), "memories"),
+        (App::with_component(b"\0asm\x01\0\0\0\x0a\x40\x01", ""), "cut off"),
+        (App::from_text("(module)"), "core module, not a component"),
+        (App::from_text("(component)"), "does not export `wasi:http/incoming-handler`"),
+        (handler_with(r#"(import "acme:bank/vault" (instance (export "open" (func))))"#), "acme:bank/vault"),
+        (handler_running(&"(memory 1)".repeat(5)), "memories"),
         // Each of these two memories would fit alone.
-        (handler_with("", &"(memory 4000)".repeat(2)), "out of memory"),
-        (handler_with("", "(func $start unreachable) (start $start)"), "does not start"),
+        (handler_running(&"(memory 4000)".repeat(2)), "out of memory"),
+        (handler_running("(func $start unreachable) (start $start)"), "does not start"),
         (App::of("probe", "env_variables: {FAIL_TO_START: 1}"), "told not to start"),
         (App::of("plain", "handlers: ["), "app.yaml line 3"),
         (App::of("plain", "handler: []"), "`handlers`"),
@@ -134,7 +119,7 @@ async fn only_changed_files_are_uploaded() {
 #[tokio::test]
 async fn the_node_refuses_a_path_that_leaves_the_folder() {
     let node = Node::start().await;
-    let component = std::fs::read(handler_with("", "").0.path().join("app.wasm")).unwrap();
+    let component = std::fs::read(handler_with("").0.path().join("app.wasm")).unwrap();
     let digest = gale_runtime::Digest::of(&component);
     let url = format!("{}/api/v1/apps/app", node.admin_url);
     let upload = async |contents| {

@@ -110,6 +110,7 @@ async fn requests_past_a_limit_are_refused() {
     node.begin("POST /echo", "Content-Length: 1001\r\n").await.until("HTTP/1.1 413").await;
     node.begin("POST /echo", "Content-Length: 10\r\n").await.until("HTTP/1.1 408").await;
     node.begin("GET /", &"X-A: 1\r\n".repeat(200)).await.until("HTTP/1.1 431").await;
+    node.begin("GET /", &format!("X-A: {}\r\n", "a".repeat(66_000))).await.until("HTTP/1.1 431").await;
     node.begin("GET /", "Host: other.localhost\r\n").await.until("HTTP/1.1 400").await;
     let echoed = async {
         node.request(Method::POST, "app/echo").body(chunked(vec![1; 1001])).send().await?.bytes().await
@@ -220,4 +221,38 @@ async fn a_shutdown_lets_requests_finish() {
     wire.send(&format!("5\r\nafter\r\n{LAST_CHUNK}")).await;
     assert!(wire.until_closed().await.ends_with("after\r\n0\r\n\r\n"));
     assert!(node.process.wait().await.unwrap().success());
+}
+
+#[tokio::test]
+async fn head_has_no_body_in_http_2_either() {
+    let node = Node::serving("", App::of("plain", "")).await;
+    let client = http()
+        .http2_prior_knowledge()
+        .resolve("app.localhost", node.address)
+        .resolve("other.localhost", node.address);
+    let client = client.build().unwrap();
+    for label in ["app", "other"] {
+        let response =
+            client.head(format!("http://{label}.localhost:{}", node.address.port())).send().await.unwrap();
+        assert_eq!(response.bytes().await.unwrap(), "");
+    }
+}
+
+#[tokio::test]
+async fn an_app_may_go_on_after_a_response_without_a_body() {
+    let node = Node::serving("", App::of("plain", "")).await;
+    assert_eq!(node.get("app/answer-first").await.status(), 204);
+    eventually("it has finished", async || node.logs("app").await.contains("went on working").then_some(()))
+        .await;
+}
+
+#[tokio::test]
+async fn half_a_head_does_not_hold_up_a_shutdown() {
+    let mut node = Node::configured("drain_timeout = \"1h\"").await;
+    let mut stalled = tokio::net::TcpStream::connect(node.address).await.unwrap();
+    tokio::io::AsyncWriteExt::write_all(&mut stalled, b"GET / HTTP/1.1\r\n").await.unwrap();
+    // Connections are accepted in order, so the node has the stalled one by now.
+    assert_eq!(node.get("app/").await.status(), 404);
+    node.signal(Signal::TERM);
+    eventually("it stops", async || node.process.try_wait().unwrap()).await;
 }

@@ -117,3 +117,25 @@ async fn a_client_that_leaves_frees_its_locks() {
     drop(holder);
     assert_eq!(node.text("app/data/increment").await, "1");
 }
+
+#[tokio::test]
+async fn host_calls_with_no_loop_between_them_cannot_keep_a_core() {
+    let calls = "(call $write (i32.const 1) (i32.const 0) (i32.const 16777216))".repeat(5000);
+    let text = format!(
+        r#"(component
+          (import "gale:platform/log@1.0.0" (instance $log
+            (type $levels (enum "debug" "info" "warning" "error"))
+            (export "level" (type $level (eq $levels)))
+            (export "write" (func (param "level" $level) (param "message" string)))))
+          (core module $memory (memory (export "memory") 256))
+          (core instance $memory (instantiate $memory))
+          (core func $write (canon lower (func $log "write") (memory (core memory $memory "memory"))))
+          (core module $caller (import "" "write" (func $write (param i32 i32 i32))) (func $start {calls}) (start $start))
+          (core instance (instantiate $caller (with "" (instance (export "write" (func $write))))))
+          {HANDLER})"#
+    );
+    assert_has(
+        Node::start().await.deploy("app", &App::from_text(&text), &[]).await.unwrap_err(),
+        "cannot be interrupted",
+    );
+}

@@ -120,3 +120,13 @@ async fn text_is_compressed_only_for_a_client_that_takes_it() {
     flate2::read::GzDecoder::new(&packed.bytes().await.unwrap()[..]).read_to_string(&mut text).unwrap();
     assert_eq!(text, plain.text().await.unwrap());
 }
+
+#[tokio::test]
+async fn a_site_of_static_files_needs_no_code() {
+    let site = App(tempfile::tempdir().unwrap())
+        .with("www/a.txt", "a")
+        .with("app.yaml", "runtime: wasm\nhandlers: [{url: /w, static_dir: www}]");
+    let node = Node::serving("", site).await;
+    assert_eq!(node.text("app/w/a.txt").await, "a");
+    assert_eq!(node.get("app/other").await.status(), 404);
+}

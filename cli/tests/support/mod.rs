@@ -23,6 +23,20 @@ pub const TARGET: &str = "wasm32-unknown-unknown";
 /// Only a failing test ever waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+/// The parts of a component, in WebAssembly's text format, that export a handler which does nothing.
+pub const HANDLER: &str = r#"
+    (import "wasi:http/types@0.2.0" (instance $types
+      (export "incoming-request" (type (sub resource)))
+      (export "response-outparam" (type (sub resource)))))
+    (alias export $types "incoming-request" (type $request))
+    (alias export $types "response-outparam" (type $outparam))
+    (core module $module (func (export "handle") (param i32 i32)))
+    (core instance $core (instantiate $module))
+    (func $handle (param "request" (own $request)) (param "response-out" (own $outparam))
+      (canon lift (core func $core "handle")))
+    (instance $handler (export "handle" (func $handle)))
+    (export "wasi:http/incoming-handler@0.2.0" (instance $handler))"#;
+
 pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
@@ -124,6 +138,10 @@ impl App {
         let example = |path| fs::read_to_string(workspace().join("examples/guestbook").join(path)).unwrap();
         Self::of("guestbook", &example("app.yaml").replace("runtime: wasm", ""))
             .with("static/style.css", example("static/style.css"))
+    }
+
+    pub fn from_text(text: &str) -> Self {
+        Self::with_component(&wat::parse_str(text).unwrap(), "")
     }
 
     pub fn with_component(wasm: &[u8], settings: &str) -> Self {

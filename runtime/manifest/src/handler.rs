@@ -38,6 +38,8 @@ pub struct Handler {
     pub secure: Secure,
     /// The status of the redirect that `secure` causes.
     pub redirect_status: StatusCode,
+    /// It is the catch-all that the file did not have.
+    pub(crate) is_implicit: bool,
     target: Target,
 }
 
@@ -80,12 +82,19 @@ pub(crate) fn read_all(
 ) -> Result<Vec<Handler>, Problem> {
     let mut handlers = Vec::new();
     for item in list.map_or(Ok(Vec::new()), |list| list.items(HANDLERS_MAX))? {
+        if handlers.iter().any(|earlier: &Handler| matches!(earlier.target, Target::AppForAnyPath)) {
+            findings.warnings.push(Problem::at(
+                item.line,
+                "an earlier handler takes every path, so this one is never reached; move it up",
+            ));
+        }
         handlers.push(Handler::read(item, default_expiration, findings)?);
     }
     if handlers.iter().all(|handler| handler.static_source().is_some()) {
         handlers.push(Handler {
             secure: Secure::Optional,
             redirect_status: StatusCode::FOUND,
+            is_implicit: true,
             target: Target::AppForAnyPath,
         });
     }
@@ -109,6 +118,7 @@ impl Handler {
             redirect_status: handler
                 .read("redirect_http_response_code", |field| field.choice(REDIRECT_CHOICES))?
                 .unwrap_or(StatusCode::FOUND),
+            is_implicit: false,
             target: Target::read(&handler, default_expiration, findings)?,
         })
     }
@@ -140,6 +150,11 @@ impl Target {
         findings: &mut Findings,
     ) -> Result<Self, Problem> {
         let url = handler.require("url", "/.*")?;
+        if url.text()?.ends_with("/*") {
+            findings.warnings.push(
+                url.problem("is a regular expression, in which `/*` matches only slashes; write `/.*`"),
+            );
+        }
         let Some(target) = handler.at_most_one_of(TARGET_KEYS)? else {
             return Err(url.problem(
                 "leads nowhere; add `script: auto`, `static_dir` or `static_files` to its handler",

@@ -60,6 +60,11 @@ impl Manifest {
         self.handlers.iter().filter_map(move |handler| handler.route(path))
     }
 
+    /// Whether the file has handlers, and all of them are static. Such an app needs no code.
+    pub fn is_static_site(&self) -> bool {
+        self.handlers.len() > 1 && self.handlers.last().is_some_and(|handler| handler.is_implicit)
+    }
+
     /// The page for this kind of error, or else the default page.
     pub fn error_page(&self, kind: ErrorKind) -> Option<&ErrorPage> {
         let page_for = |kind| self.error_pages.iter().find(|page| page.kind == kind);

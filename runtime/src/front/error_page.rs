@@ -18,6 +18,7 @@ pub enum Problem {
     StaticMethod,
     BodyTooLarge { size_max: u64 },
     BodyIncomplete,
+    HeadTooLarge,
     Crashed,
     Overloaded,
     Unavailable,
@@ -101,6 +102,9 @@ impl Problem {
                 StatusCode::PAYLOAD_TOO_LARGE,
                 &*format!("A request's body may have at most {size_max} bytes."),
             ),
+            Self::HeadTooLarge => {
+                (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "The request's headers are too large.")
+            }
             Self::BodyIncomplete => (StatusCode::REQUEST_TIMEOUT, "The request's body did not all arrive."),
             Self::Crashed => {
                 (StatusCode::INTERNAL_SERVER_ERROR, "The app failed on this request. Its log has the cause.")

@@ -1,6 +1,7 @@
 //! The front end: finds a request's version by its host name, and its handler by its path.
 
 mod addresses;
+mod buffers;
 mod compression;
 mod error_page;
 mod request_body;
@@ -15,9 +16,9 @@ use bytes::Bytes;
 use gale_manifest::{Handler, Route, Secure};
 use gale_sandbox::Body;
 use gale_services::logs::{Event, Level, RequestId};
-use http::header::{HOST, LOCATION};
+use http::header::{CONTENT_LENGTH, HOST, LOCATION};
 use http::request::Parts;
-use http::{HeaderValue, Request, Response};
+use http::{HeaderValue, Method, Request, Response};
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
@@ -25,12 +26,14 @@ use percent_encoding::percent_decode_str;
 use tokio::time::{Instant, timeout_at};
 
 pub use addresses::Addresses;
+use buffers::Buffers;
 use error_page::Problem;
 use request_headers::Client;
 pub use request_headers::constant as constant_headers;
 use static_files::StaticFiles;
 
 use crate::error::Error;
+use crate::listener::HEAD_BYTES_MAX;
 use crate::platform::Platform;
 use crate::version::{Loaded, Version};
 
@@ -39,6 +42,7 @@ const LOGGED_BYTES_MAX: usize = 1024;
 pub struct FrontEnd {
     platform: Arc<Platform>,
     static_files: StaticFiles,
+    request_bodies: Buffers,
 }
 
 /// What one connection's requests share.
@@ -58,7 +62,7 @@ struct Visit<'a> {
 
 impl FrontEnd {
     pub fn new(platform: Arc<Platform>) -> Self {
-        Self { platform, static_files: StaticFiles::default() }
+        Self { platform, static_files: StaticFiles::default(), request_bodies: Buffers::default() }
     }
 
     pub fn service_for(
@@ -70,7 +74,13 @@ impl FrontEnd {
         let connection = Arc::new(Connection { front_end: self.clone(), client });
         service_fn(move |request| {
             let connection = connection.clone();
-            async move { Ok(connection.front_end.handle(&connection.client, request).await) }
+            async move {
+                let is_head_request = request.method() == Method::HEAD;
+                Ok(without_forbidden_body(
+                    connection.front_end.handle(&connection.client, request).await,
+                    is_head_request,
+                ))
+            }
         })
     }
 
@@ -106,6 +116,12 @@ impl FrontEnd {
 
     /// Leaves the request with exactly one `Host` header, which HTTP/2 does without.
     fn find_version(&self, head: &mut Parts) -> Result<Arc<Version>, Problem> {
+        // hyper's own limit is on its buffer, which may end up twice as large.
+        if head.headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>()
+            > HEAD_BYTES_MAX
+        {
+            return Err(Problem::HeadTooLarge);
+        }
         if let Some(authority) = head.uri.authority() {
             head.headers
                 .insert(HOST, HeaderValue::from_str(authority.as_str()).map_err(|_| Problem::NoHost)?);
@@ -140,6 +156,7 @@ impl FrontEnd {
             return Ok(redirect);
         }
         match route {
+            Route::App { .. } if visit.version.record.component.is_none() => Err(Problem::NotFound),
             Route::App { .. } => self.run_app(visit, head, body).await,
             Route::Static { file, options, .. } => {
                 let (path, file) = stored(&file).ok_or(Problem::NotFound)?;
@@ -171,7 +188,7 @@ impl FrontEnd {
     ) -> Result<Response<Body>, Problem> {
         let config = &self.platform.config;
         let deadline = visit.began + visit.loaded.manifest.request_timeout.min(config.request_timeout);
-        let body = request_body::prepare(body, config.request_body.0, deadline).await?;
+        let body = request_body::prepare(body, &self.request_bodies, config.request_body.0, deadline).await?;
         let program = match visit.loaded.ready_program() {
             Some(program) => program,
             None => {
@@ -205,6 +222,19 @@ fn unavailable(version: &Version, id: RequestId, error: &Error) -> Problem {
         Event::Message { level: Level::Error, text: error.to_string().into() },
     );
     Problem::Unavailable
+}
+
+/// For HTTP/2, hyper would send it.
+fn without_forbidden_body(mut response: Response<Body>, is_head_request: bool) -> Response<Body> {
+    if !gale_sandbox::has_body(is_head_request, response.status()) {
+        let body = std::mem::replace(response.body_mut(), whole(Bytes::new()));
+        if let Some(length) =
+            http_body::Body::size_hint(&body).exact().filter(|&length| is_head_request && length > 0)
+        {
+            response.headers_mut().entry(CONTENT_LENGTH).or_insert(length.into());
+        }
+    }
+    response
 }
 
 fn whole(contents: impl Into<Bytes>) -> Body {

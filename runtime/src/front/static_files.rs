@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 use flate2::Compression;
-use futures_util::TryStreamExt;
+use futures_util::{TryStreamExt, stream};
 use gale_machine::blocking;
 use gale_manifest::StaticOptions;
 use gale_sandbox::{Body, BoxError};
@@ -22,9 +22,10 @@ use http_range::{HttpRange, HttpRangeParseError};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use super::{Problem, Visit, compression, whole};
+use super::{Buffers, Problem, Visit, compression, whole};
 use crate::Digest;
 use crate::error::Error;
+use crate::objects::PIECE_BYTES;
 use crate::platform::Platform;
 use crate::version::StoredFile;
 
@@ -35,8 +36,12 @@ const CACHE_ENTRY_BYTES: u64 = 128;
 const CACHED_BYTES_MAX: u64 = 1 << 20;
 const COMPRESSED_BYTES: RangeInclusive<u64> = 256..=16 << 20;
 
-/// By digest, and by whether they are compressed.
-pub struct StaticFiles(Cache<(Digest, bool), Bytes, BySize>);
+pub struct StaticFiles {
+    /// By digest, and by whether they are compressed.
+    cache: Cache<(Digest, bool), Bytes, BySize>,
+    /// For the pieces of files that are streamed.
+    pieces: Buffers,
+}
 
 #[derive(Clone)]
 struct BySize;
@@ -49,7 +54,10 @@ enum Selection {
 
 impl Default for StaticFiles {
     fn default() -> Self {
-        Self(Cache::with_weighter(CACHE_ITEMS_EXPECTED, CACHE_BYTES, BySize))
+        Self {
+            cache: Cache::with_weighter(CACHE_ITEMS_EXPECTED, CACHE_BYTES, BySize),
+            pieces: Buffers::default(),
+        }
     }
 }
 
@@ -113,9 +121,7 @@ impl StaticFiles {
         if is_gzip {
             headers.insert(CONTENT_ENCODING, compression::GZIP);
         }
-        if request.method == Method::GET {
-            *response.body_mut() = body;
-        }
+        *response.body_mut() = body;
         Ok(response)
     }
 
@@ -135,7 +141,7 @@ impl StaticFiles {
                 contents
             })
         };
-        self.0.get_or_insert_async(&(digest, is_gzip), read).await
+        self.cache.get_or_insert_async(&(digest, is_gzip), read).await
     }
 
     async fn body(
@@ -152,11 +158,15 @@ impl StaticFiles {
                 if is_gzip { contents } else { contents.slice(range.start as usize..range.end as usize) };
             return Ok((contents.len() as u64, whole(contents)));
         }
-        let pieces = platform.objects.read(&visit.version.app.id, file.digest).await?.stream(range.clone());
-        Ok((
-            range.end - range.start,
-            Either::Right(StreamBody::new(pieces.map_ok(Frame::data).map_err(BoxError::from)).boxed_unsync()),
-        ))
+        let pieces =
+            Box::pin(platform.objects.read(&visit.version.app.id, file.digest).await?.stream(range.clone()));
+        let frames = stream::try_unfold((pieces, self.pieces.clone()), async |(mut pieces, buffers)| {
+            let room = buffers.room(PIECE_BYTES as u32).await;
+            Ok::<_, BoxError>(
+                pieces.try_next().await?.map(|piece| (Frame::data(room.fill(piece)), (pieces, buffers))),
+            )
+        });
+        Ok((range.end - range.start, Either::Right(StreamBody::new(frames).boxed_unsync())))
     }
 }
 

@@ -1,6 +1,6 @@
 //! `gale:platform/datastore`, on the database of the instance's app.
 
-use gale_entities::{ANSWER_BYTES, Error, Key, Mutation, Transaction, footprint_bytes};
+use gale_entities::{ANSWER_BYTES, Error, Key, Mutation, Transaction};
 use wasmtime::Result;
 
 use super::Host;
@@ -11,8 +11,10 @@ use crate::budget::Charge;
 const OPEN_TRANSACTIONS_MAX: usize = 16;
 /// An answer stops at the first entity past its size.
 const READ_BYTES: usize = ANSWER_BYTES + (1 << 20);
-/// A commit holds its entities, their encoding, their index rows and the log record.
+/// A commit holds its entities, their encoding, the batch and the log record.
 const COMMIT_COPIES: usize = 4;
+/// For its index rows and locks. The one commit of an app's that may have more goes uncharged.
+const COMMIT_BASE_BYTES: usize = 1 << 20;
 
 type Answer<T> = Result<std::result::Result<T, wit::Error>>;
 
@@ -75,8 +77,8 @@ impl wit::Host for Host {
             Ok(mutations) => mutations,
             Err(error) => return answer(Err(error)),
         };
-        let size_bytes: usize = mutations.iter().filter_map(Mutation::properties).map(footprint_bytes).sum();
-        let _charge = Charge::new(&self.tenant, size_bytes * COMMIT_COPIES)?;
+        let size_bytes: usize = mutations.iter().map(Mutation::footprint_bytes).sum();
+        let _charge = Charge::new(&self.tenant, COMMIT_BASE_BYTES + size_bytes * COMMIT_COPIES)?;
         let keys = async {
             match within {
                 Some(id) => self.transactions.get(id)?.commit(mutations).await,

@@ -15,7 +15,7 @@ use wasmtime::{Engine, ResourceLimiter};
 use wasmtime_wasi_http::p2::body::HostOutgoingBody;
 use wasmtime_wasi_http::p2::types::HostResponseOutparam;
 
-use crate::{Failure, Program, Tenant, head};
+use crate::{Failure, Program, Tenant, head, turns};
 pub use log::clip;
 
 pub mod bindings {
@@ -46,6 +46,7 @@ pub struct Host {
     wasi: wasi::Wasi,
     handles: ResourceTable,
     memory: memory::InstanceMemory,
+    charged_at_tick: usize,
 }
 
 pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Host>> {
@@ -68,6 +69,7 @@ impl Host {
             tenant: program.tenant.clone(),
             response: Default::default(),
             transactions: Default::default(),
+            charged_at_tick: program.tenant.pool.ticker.ticks(),
             log,
             handles,
         })
@@ -77,8 +79,18 @@ impl Host {
         &mut self.memory
     }
 
-    pub fn charge_for_handles(&mut self) -> Result<(), Failure> {
-        self.memory.set_host_bytes(wasi::handle_bytes(&mut self.handles) + self.transactions.held_bytes())
+    /// Counting costs too much for every call, so a guest may get a tick ahead of it.
+    pub fn after_host_call(&mut self) -> Result<(), Failure> {
+        let tick = self.tenant.pool.ticker.ticks();
+        if std::mem::replace(&mut self.charged_at_tick, tick) == tick {
+            return Ok(());
+        }
+        turns::count_tick_in_host_call()?;
+        self.charge_for_handles()
+    }
+
+    fn charge_for_handles(&mut self) -> Result<(), Failure> {
+        self.memory.set_host_bytes(self.wasi.handle_bytes(&mut self.handles) + self.transactions.held_bytes())
     }
 
     pub fn begin_request(&mut self, request: RequestId) {

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use gale_services::logs::Level;
 use http_body_util::combinators::UnsyncBoxBody;
 use wasmtime::component::ResourceTable;
-use wasmtime_wasi::p2::DynPollable;
+use wasmtime_wasi::p2::{DynPollable, ReaddirIterator};
 use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::p2::bindings::http::types::Method;
 use wasmtime_wasi_http::p2::types::HostOutgoingRequest;
@@ -20,11 +20,14 @@ const RANDOM_BYTES_MAX: u64 = 1 << 20;
 /// The most that a handle can hold: a full set of headers, and the chunks of a body.
 const HANDLE_BYTES: usize = 2 * HEADER_BYTES_MAX + 2 * BODY_CHUNK_BYTES;
 const POLLABLE_BYTES: usize = 256;
+const DIRECTORY_ENTRY_BYTES: usize = 320;
 
 pub struct Wasi {
     context: WasiCtx,
     http: WasiHttpCtx,
     outbound: NoOutboundHttp,
+    /// A directory that is being read is held whole.
+    listing_bytes: usize,
 }
 
 struct NoOutboundHttp(InstanceLog);
@@ -41,29 +44,31 @@ impl Wasi {
             .allow_udp(false)
             .allow_ip_name_lookup(false);
         if let Some(files) = &settings.files {
-            builder.preopened_dir(files.path(), "/", FsPerms::ReadOnly)?;
+            builder.preopened_dir(files.folder.path(), "/", FsPerms::ReadOnly)?;
         }
         let mut http = WasiHttpCtx::new();
         http.set_field_size_limit(HEADER_BYTES_MAX);
-        Ok(Self { context: builder.build(), http, outbound: NoOutboundHttp(log.clone()) })
+        let listing_bytes = settings.files.as_ref().map_or(0, |files| files.count * DIRECTORY_ENTRY_BYTES);
+        Ok(Self { context: builder.build(), listing_bytes, http, outbound: NoOutboundHttp(log.clone()) })
     }
-}
 
-/// An upper bound on the memory behind a guest's handles. It is taken at every tick, so a guest
-/// gets only milliseconds ahead of it.
-pub fn handle_bytes(handles: &mut ResourceTable) -> usize {
-    let size = |handle: &mut (dyn std::any::Any + Send)| match handle.downcast_ref::<HostOutgoingRequest>() {
-        // No limit of wasmtime's covers the length of these.
-        Some(HostOutgoingRequest { method, authority, path_with_query, .. }) => {
-            let method_bytes = if let Method::Other(name) = method { name.len() } else { 0 };
-            HANDLE_BYTES
-                + method_bytes
-                + authority.iter().chain(path_with_query).map(String::len).sum::<usize>()
-        }
-        None if handle.is::<DynPollable>() => POLLABLE_BYTES,
-        None => HANDLE_BYTES,
-    };
-    handles.iter_mut().map(size).sum()
+    /// An upper bound on the memory behind a guest's handles.
+    pub fn handle_bytes(&self, handles: &mut ResourceTable) -> usize {
+        let size =
+            |handle: &mut (dyn std::any::Any + Send)| match handle.downcast_ref::<HostOutgoingRequest>() {
+                // No limit of wasmtime's covers the length of these.
+                Some(HostOutgoingRequest { method, authority, path_with_query, .. }) => {
+                    let method_bytes = if let Method::Other(name) = method { name.len() } else { 0 };
+                    HANDLE_BYTES
+                        + method_bytes
+                        + authority.iter().chain(path_with_query).map(String::len).sum::<usize>()
+                }
+                None if handle.is::<DynPollable>() => POLLABLE_BYTES,
+                None if handle.is::<ReaddirIterator>() => HANDLE_BYTES + self.listing_bytes,
+                None => HANDLE_BYTES,
+            };
+        handles.iter_mut().map(size).sum()
+    }
 }
 
 impl WasiView for Host {

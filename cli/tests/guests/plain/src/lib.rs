@@ -36,6 +36,13 @@ impl wasip2::exports::http::incoming_handler::Guest for Plain {
                 panic!();
             }
             "/nothing" => return,
+            "/answer-first" => {
+                let response = OutgoingResponse::new(Fields::new());
+                response.set_status_code(204).unwrap();
+                ResponseOutparam::set(outparam, Ok(response));
+                wasip2::clocks::monotonic_clock::subscribe_duration(100_000_000).block();
+                return print("went on working");
+            }
             "/leak" => loop {
                 std::mem::forget(Fields::from_list(&[("x-leak".into(), vec![b'x'; 60_000])]).unwrap());
                 wasip2::clocks::monotonic_clock::subscribe_duration(100_000).block();
