@@ -41,15 +41,18 @@ def requests_per_second(server: Server, path: str, seconds: int, options: tuple[
     raise SystemExit("too many runs failed")
 
 
-def compare(work: str, gale: Server, peer: Server, peer_name: str, path: str, goal: float, *options: str) -> None:
+def compare(
+    work: str, gale: Server, peer: Server, peer_name: str, path: str, goal: float | None, *options: str
+) -> None:
     for server in (gale, peer):
         requests_per_second(server, path, WARM_UP_SECONDS, options)
     runs = [[requests_per_second(server, path, SECONDS, options) for server in (gale, peer)] for _ in range(RUNS)]
     ours, theirs = (statistics.median(rates) for rates in zip(*runs, strict=True))
     ratios = [gale_rate / peer_rate for gale_rate, peer_rate in runs]
+    judgement = f"; goal {goal}: {verdict(ours / theirs >= goal)}" if goal else ""
     print(
         f"{work}: Gale {ours:,.0f}/s, {peer_name} {theirs:,.0f}/s: {ours / theirs:.2f} times",
-        f"(runs {min(ratios):.2f} to {max(ratios):.2f}; goal {goal}: {verdict(ours / theirs >= goal)})",
+        f"(runs {min(ratios):.2f} to {max(ratios):.2f}{judgement})",
         flush=True,
     )
 
@@ -74,6 +77,7 @@ def guestbook() -> None:
         compare("guestbook writes", gale, peer, "workerd", "/sign", 2, "-s", str(programs.ROOT / "bench/sign.lua"))
         assert all(len(json.loads(get(server, "/greetings"))["greetings"]) == 10 for server in (gale, peer))
         compare("guestbook reads", gale, peer, "workerd", "/greetings", 2)
+        compare("guestbook mixed", gale, peer, "workerd", "/", None, "-s", str(programs.ROOT / "bench/mixed.lua"))
 
 
 def idle() -> None:

@@ -107,7 +107,7 @@ impl Catalog {
             if results.more == More::None {
                 return Ok(records);
             }
-            query.after = Some(results.cursor);
+            query.after = Some(results.cursor.clone());
         }
     }
 

@@ -25,6 +25,7 @@ async fn datastore_does_what_its_functions_say() {
     let cases = [
         ("older-struct", json!([[2, "2020-02-03T04:05:06Z"], 1, true])),
         ("family", json!([true, true, [1, 2], [null, 2]])),
+        ("types", json!([true, true])),
         ("rollback", json!([true, 2, 2])),
         ("many", json!([2500, 2000, 400, 499, null, []])),
     ];

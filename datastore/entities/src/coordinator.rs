@@ -8,6 +8,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use crate::ids::Ids;
 use crate::locks::Locks;
+use crate::recent::RecentAnswers;
 use crate::rows::{Layout, Mark, VERSIONS};
 use crate::timeline::Timeline;
 use crate::{Id, Key, Result};
@@ -17,6 +18,7 @@ pub struct Coordinator {
     pub layout: Layout,
     pub locks: Arc<Locks>,
     pub large_commit: Arc<Mutex<()>>,
+    pub recent_answers: RecentAnswers,
     timeline: OnceCell<Timeline>,
     ids: Ids,
 }
@@ -29,6 +31,7 @@ impl Coordinator {
             layout,
             locks,
             large_commit: Arc::default(),
+            recent_answers: RecentAnswers::default(),
             timeline: OnceCell::new(),
             ids: Ids::default(),
         }

@@ -75,8 +75,14 @@ impl Database {
         Reader::strong(&self.0).await?.lookup(keys).await
     }
 
-    pub async fn query(&self, query: &Query) -> Result<Results> {
-        Reader::strong(&self.0).await?.query(query).await
+    pub async fn query(&self, query: &Query) -> Result<Arc<Results>> {
+        let reader = Reader::strong(&self.0).await?;
+        if let Some(results) = self.0.recent_answers.get(reader.at, query) {
+            return Ok(results);
+        }
+        let results = Arc::new(reader.query(query).await?);
+        self.0.recent_answers.remember(reader.at, query, &results);
+        Ok(results)
     }
 
     /// Applies all of the mutations, in order, or none. Gives their keys, each with an id.

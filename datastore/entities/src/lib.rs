@@ -17,6 +17,7 @@ mod ordered;
 mod plan;
 mod query;
 mod reader;
+mod recent;
 mod rows;
 #[cfg(test)]
 mod tests;

@@ -2,7 +2,7 @@
 
 use crate::{Entity, Key, Value, ordered};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Query {
     pub namespace: String,
     /// `None` asks for every kind.
@@ -18,7 +18,7 @@ pub struct Query {
     pub keys_only: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Filter {
     /// `__key__` stands for the key.
     pub property: String,
@@ -35,7 +35,7 @@ pub enum Operator {
     GreaterOrEqual,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Order {
     pub property: String,
     pub direction: Direction,

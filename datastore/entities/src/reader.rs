@@ -21,7 +21,7 @@ const SCAN_ROWS_MIN: usize = 16;
 
 pub struct Reader<'a> {
     coordinator: &'a Coordinator,
-    at: Micros,
+    pub at: Micros,
     locking: Option<(&'a Holder, Mode)>,
 }
 

@@ -87,45 +87,14 @@ impl TryFrom<wit::Query> for Query {
     }
 }
 
-impl From<Results> for wit::Results {
-    fn from(results: Results) -> Self {
+impl From<&Results> for wit::Results {
+    fn from(results: &Results) -> Self {
         let more = match results.more {
             More::NotFinished => wit::More::NotFinished,
             More::AfterLimit => wit::More::AfterLimit,
             More::None => wit::More::None,
         };
-        let convert =
-            |entity: Entity| wit::Entity { key: entity.key.into(), fields: to_fields(entity.properties) };
-        Self { entities: results.entities.into_iter().map(convert).collect(), cursor: results.cursor, more }
-    }
-}
-
-pub fn to_fields(properties: Properties) -> Vec<wit::Field> {
-    let mut fields = Vec::with_capacity(properties.len());
-    properties.into_iter().for_each(|(name, datum)| push_field(name, datum, &mut fields));
-    fields
-}
-
-fn push_field(name: String, Datum { value, indexed }: Datum, into: &mut Vec<wit::Field>) {
-    let push = |value| into.push(wit::Field { name, indexed, value });
-    match value {
-        Value::Null => push(wit::Value::Null),
-        Value::Integer(number) => push(wit::Value::Integer(number)),
-        Value::Timestamp(micros) => push(wit::Value::Timestamp(micros)),
-        Value::Boolean(truth) => push(wit::Value::Boolean(truth)),
-        Value::Blob(bytes) => push(wit::Value::Blob(bytes.into())),
-        Value::Text(text) => push(wit::Value::Text(text)),
-        Value::Double(number) => push(wit::Value::Double(number)),
-        Value::Point { latitude, longitude } => push(wit::Value::Point((latitude, longitude))),
-        Value::Key(key) => push(wit::Value::Key((*key).into())),
-        Value::Entity { key, properties } => {
-            push(wit::Value::Entity((properties.len() as u32, key.map(|key| (*key).into()))));
-            properties.into_iter().for_each(|(name, datum)| push_field(name, datum, into));
-        }
-        Value::Array(elements) => {
-            push(wit::Value::Array(elements.len() as u32));
-            elements.into_iter().for_each(|element| push_field(String::new(), element, into));
-        }
+        Self { entities: super::packing::entities(&results.entities), cursor: results.cursor.clone(), more }
     }
 }
 

@@ -1,11 +1,13 @@
 //! `gale:platform/datastore`, on the database of the instance's app.
 
+use std::sync::Arc;
+
 use gale_entities::{ANSWER_BYTES, Error, Key, Mutation, Transaction};
 use wasmtime::Result;
 
 use super::Host;
 use super::bindings::gale::platform::datastore as wit;
-use super::conversion::to_fields;
+use super::packing;
 use crate::budget::Charge;
 
 const OPEN_TRANSACTIONS_MAX: usize = 16;
@@ -43,11 +45,7 @@ impl Transactions {
 }
 
 impl wit::Host for Host {
-    async fn lookup(
-        &mut self,
-        keys: Vec<wit::Key>,
-        within: Option<u64>,
-    ) -> Answer<Vec<Option<Vec<wit::Field>>>> {
+    async fn lookup(&mut self, keys: Vec<wit::Key>, within: Option<u64>) -> Answer<Vec<u8>> {
         let keys: Vec<Key> = keys.into_iter().map(Key::from).collect();
         let _charge = Charge::new(&self.tenant, READ_BYTES)?;
         let found = async {
@@ -56,8 +54,7 @@ impl wit::Host for Host {
                 None => self.tenant.database.lookup(&keys).await,
             }
         };
-        let flatten = |entity: gale_entities::Entity| to_fields(entity.properties);
-        answer(found.await.map(|found| found.into_iter().map(|entity| entity.map(flatten)).collect()))
+        answer(found.await.map(|found| packing::found(&found)))
     }
 
     async fn run_query(&mut self, query: wit::Query, within: Option<u64>) -> Answer<wit::Results> {
@@ -65,11 +62,11 @@ impl wit::Host for Host {
         let results = async {
             let query = query.try_into()?;
             match within {
-                Some(id) => self.transactions.get(id)?.query(&query).await,
+                Some(id) => self.transactions.get(id)?.query(&query).await.map(Arc::new),
                 None => self.tenant.database.query(&query).await,
             }
         };
-        answer(results.await.map(wit::Results::from))
+        answer(results.await.map(|results| wit::Results::from(&*results)))
     }
 
     async fn commit(&mut self, mutations: Vec<wit::Mutation>, within: Option<u64>) -> Answer<Vec<wit::Key>> {

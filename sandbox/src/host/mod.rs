@@ -4,6 +4,7 @@ mod conversion;
 mod datastore;
 mod log;
 mod memory;
+mod packing;
 mod response_stream;
 mod wasi;
 

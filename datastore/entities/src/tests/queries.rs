@@ -25,7 +25,7 @@ async fn all_pages(database: &Database, mut query: Query) -> Vec<i64> {
         if results.more == More::None {
             return found;
         }
-        query.after = Some(results.cursor);
+        query.after = Some(results.cursor.clone());
     }
 }
 
@@ -92,7 +92,7 @@ async fn more_is_promised_only_if_there_is_more() {
         let results = with_limit(limit).await;
         assert_eq!((results.entities.len(), results.more), (limit.min(3) as usize, more));
     }
-    assert_eq!(all_pages(&database, Query { after: Some(empty.cursor), ..items() }).await, [1, 2, 3]);
+    assert_eq!(all_pages(&database, Query { after: Some(empty.cursor.clone()), ..items() }).await, [1, 2, 3]);
 }
 
 #[tokio::test]
@@ -108,7 +108,7 @@ async fn a_cursor_outlives_its_entity_and_serves_only_its_query() {
     let database = database().await;
     database.commit(vec![set(1, 10), set(2, 20), set(3, 30)]).await.unwrap();
     let query = Query { limit: Some(1), ..sorted_by("n", Direction::Descending) };
-    let cursor = database.query(&query).await.unwrap().cursor;
+    let cursor = database.query(&query).await.unwrap().cursor.clone();
     database.commit(vec![Mutation::Delete(key(3)), set(4, 40)]).await.unwrap();
     assert_eq!(all_pages(&database, Query { after: Some(cursor.clone()), ..query.clone() }).await, [2, 1]);
 
@@ -167,4 +167,14 @@ async fn a_query_on_two_properties_is_refused() {
     for query in queries {
         assert!(matches!(database.query(&query).await, Err(Error::NeedsIndex(_))), "{query:?}");
     }
+}
+
+#[tokio::test]
+async fn an_answer_is_reused_until_the_next_commit() {
+    let database = database().await;
+    database.commit(vec![set(1, 1)]).await.unwrap();
+    let first = database.query(&items()).await.unwrap();
+    assert!(Arc::ptr_eq(&first, &database.query(&items()).await.unwrap()));
+    database.commit(vec![set(2, 2)]).await.unwrap();
+    assert_eq!(ids(&database.query(&items()).await.unwrap()), [1, 2]);
 }

@@ -43,7 +43,8 @@ async fn concurrent_transfers_all_finish_and_no_reader_sees_half_of_one() {
                 transfer(&database, from as i64 + 1, to as i64 + 1).await;
                 moved[from] -= 1;
                 moved[to] += 1;
-                let accounts = database.query(&sorted_by("n", Direction::Ascending)).await.unwrap().entities;
+                let accounts =
+                    database.query(&sorted_by("n", Direction::Ascending)).await.unwrap().entities.clone();
                 let balances: Vec<_> =
                     accounts.into_iter().filter_map(|account| number(&Some(account))).collect();
                 assert!(

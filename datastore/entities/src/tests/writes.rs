@@ -148,7 +148,7 @@ async fn every_acknowledged_entity_survives_power_loss_with_its_index_entries() 
             if results.more == More::None {
                 break;
             }
-            query.after = Some(results.cursor);
+            query.after = Some(results.cursor.clone());
         }
         assert!(acknowledged.iter().all(|key| found.contains(&key.to_string())), "seed {seed}");
     }

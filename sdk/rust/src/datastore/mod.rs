@@ -38,6 +38,7 @@ mod shape;
 #[cfg(test)]
 mod tests;
 mod transaction;
+mod unpack;
 mod value;
 
 use serde::Serialize;

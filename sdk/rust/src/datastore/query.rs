@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 
 use serde::Serialize;
 
-use super::value::{self, Value};
-use super::{Cursor, Entity, Key, decode, host, ser, shape, transaction};
+use super::value::{Property, Value};
+use super::{Cursor, Entity, Key, decode, host, ser, shape, transaction, unpack};
 use crate::{Error, ErrorKind, Result};
 
 /// Built from [`Entity::query`]. It may filter and sort by one property. With an ancestor, that
@@ -92,9 +92,8 @@ impl<T: Entity> Query<T> {
     /// Gives every match, up to the limit.
     pub fn fetch(self) -> Result<Page<T>> {
         let mut items = Vec::new();
-        let next = self.run(|entity| {
-            let key = Key::from_raw(entity.key);
-            let entity = decode(&key, &value::from_fields(entity.fields))?;
+        let next = self.run(|key, properties| {
+            let entity = decode(&key, &properties)?;
             items.push((key, entity));
             Ok(())
         })?;
@@ -109,24 +108,25 @@ impl<T: Entity> Query<T> {
     pub fn keys(mut self) -> Result<Vec<Key<T>>> {
         self.raw.keys_only = true;
         let mut keys = Vec::new();
-        self.run(|entity| {
-            keys.push(Key::from_raw(entity.key));
+        self.run(|key, _| {
+            keys.push(key);
             Ok(())
         })?;
         Ok(keys)
     }
 
-    fn run(mut self, mut take: impl FnMut(host::Entity) -> Result<()>) -> Result<Option<Cursor<T>>> {
+    fn run(mut self, mut take: impl FnMut(Key<T>, Vec<Property>) -> Result<()>) -> Result<Option<Cursor<T>>> {
         if let Some(mistake) = self.mistake {
             return Err(Error::of(ErrorKind::Invalid, format!("in a query of {}, {mistake}", T::KIND)));
         }
         loop {
             let results = transaction::call(|within| host::run_query(&self.raw, within))?;
-            if results.entities.is_empty() {
+            let mut entities = unpack::entities(&results.entities);
+            if entities.len() == 0 {
                 self.warn_of_misspelling();
             }
-            self.raw.limit = self.raw.limit.map(|limit| limit - results.entities.len() as u32);
-            results.entities.into_iter().try_for_each(&mut take)?;
+            self.raw.limit = self.raw.limit.map(|limit| limit - entities.len() as u32);
+            entities.try_for_each(|(key, properties)| take(Key::from_raw(key), properties))?;
             match results.more {
                 host::More::NotFinished => self.raw.after = Some(results.cursor),
                 host::More::AfterLimit => return Ok(Some(Cursor::new(results.cursor))),

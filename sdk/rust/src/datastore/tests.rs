@@ -54,7 +54,7 @@ fn everything() -> Everything {
 
 #[test]
 fn an_entity_comes_back_as_it_was_stored() {
-    let properties = value::from_fields(value::to_fields(encode(&everything()).unwrap()));
+    let properties = encode(&everything()).unwrap();
     assert_eq!(decode(&Key::<Everything>::with_id(1), &properties).unwrap(), everything());
 }
 

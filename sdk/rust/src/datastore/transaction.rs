@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use super::value::{self, Property};
-use super::{host, key};
+use super::{host, key, unpack};
 use crate::{Error, ErrorKind, IS_HOSTED, Result};
 
 const ATTEMPTS_MAX: u32 = 32;
@@ -101,11 +101,7 @@ pub fn read(keys: &[host::Key]) -> Result<Vec<Option<Vec<Property>>>> {
     let mut found = Vec::with_capacity(keys.len());
     while found.len() < keys.len() {
         let asked = &keys[found.len()..keys.len().min(found.len() + KEYS_PER_CALL_MAX)];
-        found.extend(
-            call(|within| host::lookup(asked, within))?
-                .into_iter()
-                .map(|fields| fields.map(value::from_fields)),
-        );
+        found.extend(unpack::found(&call(|within| host::lookup(asked, within))?));
     }
     CURRENT.with_borrow(|attempt| {
         for (key, found) in keys.iter().zip(&mut found) {

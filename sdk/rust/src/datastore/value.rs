@@ -1,4 +1,4 @@
-//! An entity as a tree, between serde on one side and the host's flat list of fields on the other.
+//! An entity as a tree, between serde on one side and the host on the other.
 
 use std::cell::Cell;
 use std::fmt;
@@ -78,25 +78,6 @@ pub fn to_fields(properties: Vec<Property>) -> Vec<host::Field> {
     let mut fields = Vec::with_capacity(properties.len());
     push_all(properties, &mut fields);
     fields
-}
-
-pub fn from_fields(fields: Vec<host::Field>) -> Vec<Property> {
-    fn take(fields: &mut std::vec::IntoIter<host::Field>, count: usize) -> Vec<Property> {
-        let mut properties = Vec::with_capacity(count);
-        while properties.len() < count
-            && let Some(host::Field { name, indexed, value }) = fields.next()
-        {
-            let value = match value {
-                host::Value::Entity((count, key)) => Value::Entity(key, take(fields, count as usize)),
-                host::Value::Array(count) => Value::Array(take(fields, count as usize)),
-                single => Value::Single(single),
-            };
-            properties.push(Property { indexed, ..Property::new(name, value) });
-        }
-        properties
-    }
-    let count = fields.len();
-    take(&mut fields.into_iter(), count)
 }
 
 impl Mismatch {

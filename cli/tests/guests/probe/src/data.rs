@@ -21,6 +21,7 @@ pub fn routes() -> Router {
         .route("/family", get(family))
         .route("/rollback", get(rollback))
         .route("/many", get(many))
+        .route("/types", get(types))
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -133,4 +134,24 @@ async fn many() -> Result<Json<Value>> {
         rest.next,
         Counter::query().keys()?
     ])))
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Sample {
+    blob: axum::body::Bytes,
+    key: Key<Counter>,
+    rest: Value,
+}
+
+impl Entity for Sample {
+    const KIND: &str = "Sample";
+    const UNINDEXED: &[&str] = &["blob"];
+}
+
+async fn types() -> Result<Json<Value>> {
+    let rest = json!({"list": [null, true, -1, 0.5, "é", {"inner": []}], "empty": {}});
+    let sample = Sample { blob: vec![0; 2000].into(), key: Key::with_id(-3).under(&counter()), rest };
+    let key = datastore::add(&sample)?;
+    let found = Sample::query().equal("rest.list", 0.5).first()?;
+    Ok(Json(json!([datastore::get(&key)?.as_ref() == Some(&sample), found == Some((key, sample))])))
 }

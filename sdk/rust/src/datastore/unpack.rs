@@ -1,0 +1,88 @@
+//! Reads the entities that the host returns. `datastore.wit` has the format, which the host keeps to.
+
+use super::host;
+use super::value::{Property, Value};
+
+const UNINDEXED: u8 = 0x80;
+
+pub fn found(packed: &[u8]) -> impl Iterator<Item = Option<Vec<Property>>> {
+    let mut reader = Reader(packed);
+    (0..reader.count()).map(move |_| reader.flag().then(|| reader.properties()))
+}
+
+pub fn entities(packed: &[u8]) -> impl ExactSizeIterator<Item = (host::Key, Vec<Property>)> {
+    let mut reader = Reader(packed);
+    (0..reader.count()).map(move |_| (reader.key(), reader.properties()))
+}
+
+struct Reader<'a>(&'a [u8]);
+
+impl Reader<'_> {
+    fn fixed<const N: usize>(&mut self) -> [u8; N] {
+        let (taken, rest) = self.0.split_first_chunk().expect("the host sends whole entities");
+        self.0 = rest;
+        *taken
+    }
+
+    fn flag(&mut self) -> bool {
+        self.fixed() != [0]
+    }
+
+    fn count(&mut self) -> usize {
+        u32::from_le_bytes(self.fixed()) as usize
+    }
+
+    fn bytes(&mut self) -> Vec<u8> {
+        let count = self.count();
+        self.0.split_off(..count).expect("the host sends whole entities").to_vec()
+    }
+
+    fn text(&mut self) -> String {
+        String::from_utf8(self.bytes()).expect("the host sends text as UTF-8")
+    }
+
+    fn key(&mut self) -> host::Key {
+        let (project, database, namespace) = (self.text(), self.text(), self.text());
+        let is_default = project.is_empty() && database.is_empty() && namespace.is_empty();
+        let path =
+            (0..self.count()).map(|_| match (self.text(), i64::from_le_bytes(self.fixed()), self.text()) {
+                (kind, 0, name) if name.is_empty() => host::Element { kind, id: host::Id::Unassigned },
+                (kind, 0, name) => host::Element { kind, id: host::Id::Name(name) },
+                (kind, number, _) => host::Element { kind, id: host::Id::Number(number) },
+            });
+        host::Key {
+            path: path.collect(),
+            partition: (!is_default).then_some(host::Partition { project, database, namespace }),
+        }
+    }
+
+    fn properties(&mut self) -> Vec<Property> {
+        let read = |reader: &mut Self| {
+            let name = reader.text();
+            reader.property(name)
+        };
+        (0..self.count()).map(|_| read(self)).collect()
+    }
+
+    fn property(&mut self, name: String) -> Property {
+        let [case] = self.fixed();
+        let value = match case & !UNINDEXED {
+            0 => Value::Single(host::Value::Null),
+            1 => Value::Single(host::Value::Integer(i64::from_le_bytes(self.fixed()))),
+            2 => Value::Single(host::Value::Timestamp(i64::from_le_bytes(self.fixed()))),
+            3 => Value::Single(host::Value::Boolean(self.flag())),
+            4 => Value::Single(host::Value::Blob(self.bytes())),
+            5 => Value::Single(host::Value::Text(self.text())),
+            6 => Value::Single(host::Value::Double(f64::from_le_bytes(self.fixed()))),
+            7 => Value::Single(host::Value::Point((
+                f64::from_le_bytes(self.fixed()),
+                f64::from_le_bytes(self.fixed()),
+            ))),
+            8 => Value::Single(host::Value::Key(self.key())),
+            9 => Value::Entity(self.flag().then(|| self.key()), self.properties()),
+            10 => Value::Array((0..self.count()).map(|_| self.property(String::new())).collect()),
+            other => panic!("the host sent a value of the unknown type {other}"),
+        };
+        Property { indexed: case & UNINDEXED == 0, ..Property::new(name, value) }
+    }
+}
