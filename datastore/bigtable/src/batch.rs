@@ -42,7 +42,7 @@ impl Batch {
         self.add(table, Position::row_start(row), b"")
     }
 
-    pub(crate) fn size_bytes(&self) -> usize {
+    pub fn size_bytes(&self) -> usize {
         self.parts.iter().map(|(_, cells)| cells.len()).sum()
     }
 

@@ -10,12 +10,14 @@ use gale_machine::{Micros, random_id};
 use crate::cell::{CellRef, Position, Sequence};
 use crate::merge::{Merge, Source};
 use crate::server::Server;
-use crate::sstable::{Sstable, SstableWriter};
+use crate::sstable::{Amount, Census, Sstable, SstableWriter};
 use crate::tablet::Tablet;
 use crate::{Column, Error, Result, Retention};
 
 /// Merging fewer SSTables at a time writes the data more often; more makes reads slower.
 const MERGE_WIDTH_MIN: usize = 4;
+/// All SSTables are merged once one part in this many has perished, even with no new writes.
+const PERISHED_SHARE: u64 = 4;
 const CELLS_BETWEEN_YIELDS: usize = 256;
 
 /// Flushes the oldest frozen memtable, and says whether there was one.
@@ -34,12 +36,14 @@ pub async fn flush(server: &Server, tablet: &Tablet) -> Result<bool> {
     Ok(true)
 }
 
-/// Merges one run of SSTables of similar size, and says whether there was one.
+/// Merges one run of SSTables of similar size, or all if much has perished. Says whether it did.
 pub async fn merge(server: &Server, tablet: &Tablet) -> Result<bool> {
     let sstables = tablet.layers().sstables.clone();
     let small_bytes = server.settings.memtable_bytes as u64 / 16;
     let sizes: Vec<u64> = sstables.iter().map(|sstable| sstable.size_bytes().max(small_bytes)).collect();
-    let Some(run) = choose_run(&sizes) else { return Ok(false) };
+    let all_if_worthwhile =
+        || has_much_perished(&sstables, server.session.clock().now()).then_some(0..sstables.len());
+    let Some(run) = choose_run(&sizes).or_else(all_if_worthwhile) else { return Ok(false) };
     let collector = Collector::new(server, tablet, run.end == sstables.len());
     let inputs = &sstables[run];
     // Finding out by trying would leave the commit log no room.
@@ -76,6 +80,15 @@ fn choose_run(sizes_newest_first: &[u64]) -> Option<Range<usize>> {
     })
 }
 
+/// Cells count as well as bytes, since a small deletion may hide a large value.
+fn has_much_perished(sstables: &[Arc<Sstable>], now: Micros) -> bool {
+    let censuses = || sstables.iter().map(|sstable| sstable.census());
+    let all = censuses().map(|census| census.all).fold(Amount::default(), Amount::plus);
+    let due = censuses().filter(|census| census.perished_at <= now);
+    let perished = due.map(|census| census.perishable).fold(Amount::default(), Amount::plus);
+    perished.cells * PERISHED_SHARE > all.cells || perished.bytes * PERISHED_SHARE > all.bytes
+}
+
 async fn write(
     server: &Server,
     tablet: &Tablet,
@@ -100,7 +113,7 @@ async fn write(
                 tokio::task::yield_now().await;
             }
         }
-        writer.finish().await?;
+        writer.finish(collector.census).await?;
         Sstable::open(id, server.gfs.open(&path).await?).await
     };
     let written = written.await;
@@ -121,6 +134,8 @@ struct Collector<'a> {
     row_deleted_through: Sequence,
     kept_timestamp: Option<Micros>,
     older_versions_needed: bool,
+    /// Of the cells that it kept.
+    census: Census,
 }
 
 impl<'a> Collector<'a> {
@@ -134,11 +149,40 @@ impl<'a> Collector<'a> {
             row_deleted_through: 0,
             kept_timestamp: None,
             older_versions_needed: true,
+            census: Census::default(),
         }
     }
 
     fn keeps(&mut self, cell: CellRef) -> bool {
         self.enter_column_of(cell);
+        let superseded_at = self.kept_timestamp;
+        let is_needed = self.is_needed(cell);
+        if is_needed {
+            self.count(cell, superseded_at);
+        }
+        is_needed
+    }
+
+    fn count(&mut self, cell: CellRef, superseded_at: Option<Micros>) {
+        let after = |time: Micros, span: std::time::Duration| time.saturating_add(span.as_micros() as Micros);
+        let perishes_at = match self.tablet.retention(cell.column().family) {
+            _ if cell.column() == Column::ROW_DELETION => Some(self.now),
+            None | Some(Retention::Newest) => None,
+            Some(Retention::MaxAge(age)) => Some(after(cell.timestamp(), age)),
+            Some(Retention::Snapshots(window)) => {
+                let deleted_at = cell.value().is_empty().then_some(cell.timestamp());
+                deleted_at.or(superseded_at).map(|time| after(time, window))
+            }
+        };
+        let amount = Amount { cells: 1, bytes: cell.encoded().len() as u64 };
+        self.census.all = self.census.all.plus(amount);
+        if let Some(time) = perishes_at {
+            self.census.perishable = self.census.perishable.plus(amount);
+            self.census.perished_at = self.census.perished_at.max(time);
+        }
+    }
+
+    fn is_needed(&mut self, cell: CellRef) -> bool {
         if cell.sequence() < self.row_deleted_through {
             return false;
         }

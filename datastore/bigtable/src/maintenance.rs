@@ -11,6 +11,8 @@ use crate::{Result, compaction};
 const FLUSH_RETRY_AFTER: Duration = Duration::from_secs(1);
 /// A merge that failed may have written much, and may do so again.
 const MERGE_RETRY_AFTER: Duration = Duration::from_secs(120);
+/// Cells perish with time alone.
+const MERGE_CHECK_EVERY: Duration = Duration::from_secs(300);
 
 pub async fn keep_flushing(server: Arc<Server>) {
     loop {
@@ -22,7 +24,8 @@ pub async fn keep_flushing(server: Arc<Server>) {
 pub async fn keep_merging(server: Arc<Server>) {
     loop {
         let merged = merge(&server).await;
-        wait(merged, "merge SSTables", &server.merge_wanted, MERGE_RETRY_AFTER).await;
+        let waiting = wait(merged, "merge SSTables", &server.merge_wanted, MERGE_RETRY_AFTER);
+        let _ = tokio::time::timeout(MERGE_CHECK_EVERY, waiting).await;
     }
 }
 

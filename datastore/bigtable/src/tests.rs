@@ -243,6 +243,31 @@ async fn merges_drop_what_retention_no_longer_needs() -> Result<()> {
 }
 
 #[tokio::test]
+async fn endless_overwrites_take_bounded_room_and_give_it_back_when_they_stop() -> Result<()> {
+    let node = Node::new(tiny()).await;
+    let stored_bytes =
+        || node.table.tablet.layers().sstables.iter().map(|sstable| sstable.size_bytes()).sum::<u64>();
+    let (mut random, mut noise) = (fastrand::Rng::with_seed(1), [0; 1000]);
+    // An hour's versions take 120 kB, and all of them 3 MB.
+    for write in 0..3000u32 {
+        random.fill(&mut noise);
+        node.table.set(&[(write % 10) as u8], VERSIONED, node.clock.now(), &noise).await?;
+        node.clock.advance(Duration::from_secs(30));
+        assert!(stored_bytes() < 600_000, "{} bytes after {write} writes", stored_bytes());
+    }
+    node.clock.advance(HOUR);
+    let collected = async {
+        while stored_bytes() > 30_000 {
+            node.bigtable.server().merge_wanted.notify_one();
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), collected).await.expect("old versions stay");
+    assert_eq!(node.table.get(&[9], VERSIONED, Micros::MAX).await?.unwrap().value(), noise);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_quiet_tablet_does_not_keep_the_log_from_being_trimmed() -> Result<()> {
     let node = Node::new(tiny()).await;
     table(&node.bigtable, "quiet").await?.set(b"row", LATEST, 0, b"only write").await?;

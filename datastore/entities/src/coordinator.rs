@@ -6,27 +6,31 @@ use gale_bigtable::{Cell, Table};
 use gale_machine::Micros;
 use tokio::sync::{Mutex, OnceCell};
 
-use crate::ids::Ids;
 use crate::locks::Locks;
-use crate::recent::RecentAnswers;
+use crate::owner::Owner;
+use crate::query::RecentAnswers;
 use crate::rows::{Layout, Mark, VERSIONS};
 use crate::timeline::Timeline;
+use crate::write::Ids;
 use crate::{Id, Key, Result};
 
 pub struct Coordinator {
+    pub owner: Arc<Owner>,
     pub table: Table,
     pub layout: Layout,
     pub locks: Arc<Locks>,
     pub large_commit: Arc<Mutex<()>>,
     pub recent_answers: RecentAnswers,
+    pub ids: Ids,
     timeline: OnceCell<Timeline>,
-    ids: Ids,
 }
 
 impl Coordinator {
-    pub fn new(table: Table, layout: Layout) -> Self {
+    pub fn new(owner: Arc<Owner>, layout: Layout) -> Self {
+        let table = owner.table.clone();
         let locks = Arc::new(Locks::new(table.bigtable().clock().clone()));
         Self {
+            owner,
             table,
             layout,
             locks,
@@ -37,12 +41,17 @@ impl Coordinator {
         }
     }
 
+    pub fn now(&self) -> Micros {
+        self.table.bigtable().clock().now()
+    }
+
     pub async fn timeline(&self) -> Result<&Timeline> {
         if let Some(timeline) = self.timeline.get() {
             return Ok(timeline);
         }
         let start = || async {
-            Ok(Timeline::above(self.layout.read_mark(&self.table, Mark::TimestampCeiling).await?))
+            let ceiling = self.layout.read_mark(&self.table, Mark::TimestampCeiling).await?;
+            Ok(Timeline::above(ceiling, self.now()).await)
         };
         // Boxed, since it runs once and would otherwise enlarge every call's future.
         Box::pin(self.timeline.get_or_try_init(start)).await

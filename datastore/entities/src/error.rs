@@ -1,5 +1,7 @@
 use gale_machine::FormatError;
 
+use crate::IndexDefinition;
+
 /// After any error but `OutcomeUnknown`, nothing was written.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -14,8 +16,12 @@ pub enum Error {
     Invalid(String),
     #[error("the cursor is damaged, or belongs to another query")]
     InvalidCursor,
-    #[error("this query needs a composite index, which Gale does not have: {0}")]
-    NeedsIndex(String),
+    #[error("the entity {0} has changed since it was read")]
+    Conflict(String),
+    #[error("no matching index found. Add this to index.yaml and deploy it:\n\nindexes:\n{}", .0.to_yaml(""))]
+    NeedsIndex(IndexDefinition),
+    #[error("the index {0} cannot serve this query: {1}")]
+    IndexNotReady(IndexDefinition, String),
     #[error("the disk is full")]
     DiskFull,
     /// Try again later.

@@ -4,7 +4,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// Stands for the key in filters, orders and indexes.
+pub const KEY_PROPERTY: &str = "__key__";
+
+/// How a key that is stored in a named database names the default one.
+const DEFAULT_DATABASE: &str = "(default)";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Key {
     /// Empty, unless the key is a value that points into another project.
     pub project: String,
@@ -14,13 +20,13 @@ pub struct Key {
     pub path: Vec<Element>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Element {
     pub kind: String,
     pub id: Id,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Id {
     /// The commit chooses a number.
     Unassigned,
@@ -42,8 +48,28 @@ impl Key {
         self.path.last().map_or("", |element| &element.kind)
     }
 
-    pub(crate) fn is_complete(&self) -> bool {
+    pub fn is_complete(&self) -> bool {
         self.path.last().is_some_and(|element| element.id != Id::Unassigned)
+    }
+
+    /// From a key whose empty `database` means the default one, to the form that it has in `home`.
+    /// There it means `home`, so data can move between databases.
+    pub fn stored_in(mut self, home: &str) -> Self {
+        if self.project.is_empty() && self.database == home {
+            self.database.clear();
+        } else if self.project.is_empty() && self.database.is_empty() {
+            self.database = DEFAULT_DATABASE.into();
+        }
+        self
+    }
+
+    /// The database that a key stored in `home` points into. The default one's name is empty.
+    pub fn database_from<'a>(&'a self, home: &'a str) -> &'a str {
+        match (&*self.project, &*self.database) {
+            ("", "") => home,
+            ("", DEFAULT_DATABASE) => "",
+            (_, database) => database,
+        }
     }
 
     pub(crate) fn size_bytes(&self) -> usize {

@@ -3,33 +3,40 @@
 //! Each database has a coordinator, which holds its locks and hands out its timestamps. A commit
 //! writes entities and their index entries as one batch, so indexes are never behind.
 
-mod commit;
 mod coordinator;
-mod cursor;
 mod database;
 mod error;
-mod ids;
+mod gql;
 mod index;
 mod key;
 mod limits;
 mod locks;
+mod mask;
 mod ordered;
-mod plan;
+mod owner;
 mod query;
 mod reader;
-mod recent;
 mod rows;
 #[cfg(test)]
 mod tests;
 mod timeline;
 mod transaction;
 mod value;
+mod write;
 
-pub use commit::Mutation;
-pub use database::{Database, Datastore, OwnerId};
+pub use database::{Database, Datastore};
 pub use error::{Error, Result};
-pub use key::{Element, Id, Key};
-pub use limits::{ANSWER_BYTES, NESTING_MAX};
-pub use query::{Direction, Filter, More, Operator, Order, Query, Results};
+pub use gql::{Binding, Gql, Statement};
+pub use index::{IndexDefinition, IndexState, IndexStatus, Indexes, MissingIndexes};
+pub use key::{Element, Id, KEY_PROPERTY, Key};
+pub use limits::{ANSWER_BYTES, NESTING_MAX, is_reserved};
+pub use mask::Mask;
+pub use owner::OwnerId;
+pub use query::{
+    Aggregates, Aggregation, Cost, Direction, Distance, FILTER_NESTING_MAX, Filter, Function, More, Nearest,
+    Operator, Order, Query, Results, Row, Select,
+};
+pub use reader::Reader;
 pub use transaction::Transaction;
-pub use value::{Datum, Entity, Properties, Value};
+pub use value::{Datum, Entity, Properties, VECTOR_MEANING, Value, Versioned};
+pub use write::{Action, Change, Committed, Condition, Mutation, OnConflict, Outcome, Transform};

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use gale_machine::Micros;
 
 use crate::error::require;
-use crate::{Datum, Entity, Id, Key, Properties, Result, Value};
+use crate::{Datum, Error, Id, Key, Properties, Result, Value};
 
 /// A lookup or a query stops once its entities take this much memory.
 pub const ANSWER_BYTES: usize = 2 << 20;
@@ -15,11 +15,14 @@ pub(crate) const COMMIT_BYTES_MAX: usize = 10 << 20;
 pub const NESTING_MAX: usize = 20;
 pub(crate) const KEYS_PER_LOOKUP_MAX: usize = 1000;
 const ENTITY_BYTES_MAX: usize = 1_048_572;
+const UNINDEXED_BYTES_MAX: usize = 1_048_487;
 /// Of a kind, a key's name, a property's name, and an indexed string or blob.
 const SHORT_BYTES_MAX: usize = 1500;
 const KEY_BYTES_MAX: usize = 6 << 10;
 const KEY_ELEMENTS_MAX: usize = 100;
 const NAMESPACE_CHARS_MAX: usize = 100;
+/// How much of an overlong name an error repeats.
+const SHOWN_CHARS: usize = 120;
 /// The years 1 to 9999.
 const TIMESTAMPS: RangeInclusive<Micros> = -62_135_596_800_000_000..=253_402_300_799_999_999;
 
@@ -32,6 +35,7 @@ pub(crate) fn check_own_key(key: &Key) -> Result<()> {
 /// A key that an entity may be stored under, once it has an id.
 pub(crate) fn check_writable_key(key: &Key) -> Result<()> {
     check_own_draft(key)?;
+    check_unreserved("namespace", &key.namespace)?;
     for element in &key.path {
         check_unreserved("kind", &element.kind)?;
         if let Id::Name(name) = &element.id {
@@ -42,13 +46,23 @@ pub(crate) fn check_writable_key(key: &Key) -> Result<()> {
 }
 
 /// Gives the entity's size.
-pub(crate) fn check_entity(entity: &Entity) -> Result<usize> {
-    check_writable_key(&entity.key)?;
-    let size_bytes = entity.key.size_bytes() + check_properties(&entity.properties, true, 0)?;
+pub(crate) fn check_entity(key: &Key, properties: &Properties) -> Result<usize> {
+    check_writable_key(key)?;
+    let size_bytes = key.size_bytes() + check_properties(properties, true, 0).map_err(about(key))?;
     require(size_bytes <= ENTITY_BYTES_MAX, || {
-        format!("the entity {} has {size_bytes} bytes, and the limit is {ENTITY_BYTES_MAX}", entity.key)
+        format!("the entity {key} has {size_bytes} bytes, and the limit is {ENTITY_BYTES_MAX}")
     })?;
     Ok(size_bytes)
+}
+
+/// Gives the size of a value that is to be stored as, or inside, the property `name`.
+pub(crate) fn check_datum(name: &str, datum: &Datum) -> Result<usize> {
+    check_value(name, &datum.value, datum.indexed, 0)
+}
+
+pub(crate) fn check_database_name(name: &str) -> Result<()> {
+    require(name != "(default)", || "the default database's id is empty, not `(default)`".into())?;
+    check_partition_name("database id", name)
 }
 
 pub(crate) fn check_filter_value(property: &str, value: &Value) -> Result<()> {
@@ -59,28 +73,45 @@ pub(crate) fn check_filter_value(property: &str, value: &Value) -> Result<()> {
 }
 
 pub(crate) fn check_namespace(namespace: &str) -> Result<()> {
+    check_partition_name("namespace", namespace)
+}
+
+fn check_partition_name(what: &str, name: &str) -> Result<()> {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-    require(namespace.len() <= NAMESPACE_CHARS_MAX && namespace.bytes().all(is_allowed), || {
+    require(name.len() <= NAMESPACE_CHARS_MAX && name.bytes().all(is_allowed), || {
         format!(
-            "a namespace has at most {NAMESPACE_CHARS_MAX} letters, digits, dots, hyphens and underscores"
+            "the {what} `{name:.SHOWN_CHARS$}` must have at most {NAMESPACE_CHARS_MAX} letters, digits, dots, \
+             hyphens and underscores"
         )
     })
 }
 
 pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
     require((1..=SHORT_BYTES_MAX).contains(&name.len()), || {
-        format!("a {what} must have 1 to {SHORT_BYTES_MAX} bytes, and this one has {}", name.len())
+        format!(
+            "the {what} `{name:.SHOWN_CHARS$}` has {} bytes, and must have 1 to {SHORT_BYTES_MAX}",
+            name.len()
+        )
     })
 }
 
-fn check_unreserved(what: &str, name: &str) -> Result<()> {
-    require(!(name.len() >= 4 && name.starts_with("__") && name.ends_with("__")), || {
+/// Names of the form `__name__` are Datastore's own.
+pub fn is_reserved(name: &str) -> bool {
+    name.len() >= 4 && name.starts_with("__") && name.ends_with("__")
+}
+
+fn about(key: &Key) -> impl FnOnce(Error) -> Error {
+    move |error| Error::Invalid(format!("{:.SHOWN_CHARS$}: {error}", key.to_string()))
+}
+
+pub(crate) fn check_unreserved(what: &str, name: &str) -> Result<()> {
+    require(!is_reserved(name), || {
         format!("the {what} `{name}` is reserved, as are all of the form `__name__`")
     })
 }
 
 fn check_own_draft(key: &Key) -> Result<()> {
-    check_key(key)?;
+    check_key(key).map_err(about(key))?;
     require(key.project.is_empty() && key.database.is_empty(), || {
         format!("the key {key} belongs to another database")
     })
@@ -118,6 +149,11 @@ fn check_properties(properties: &Properties, indexed: bool, depth: usize) -> Res
 fn check_value(name: &str, value: &Value, indexed: bool, depth: usize) -> Result<usize> {
     require(depth <= NESTING_MAX, || format!("the property `{name}` is nested over {NESTING_MAX} deep"))?;
     let check_length = |length: usize| {
+        require(length <= UNINDEXED_BYTES_MAX, || {
+            format!(
+                "the property `{name}` has {length} bytes, and a value may have at most {UNINDEXED_BYTES_MAX}"
+            )
+        })?;
         require(!indexed || length <= SHORT_BYTES_MAX, || {
             format!(
                 "the property `{name}` has {length} bytes, and an indexed value may have at most \
@@ -142,7 +178,7 @@ fn check_value(name: &str, value: &Value, indexed: bool, depth: usize) -> Result
             Ok(16)
         }
         Value::Key(key) => {
-            check_key(key)?;
+            check_key(key).map_err(|error| Error::Invalid(format!("in the property `{name}`, {error}")))?;
             require(key.is_complete(), || format!("the key in `{name}` has no id"))?;
             Ok(key.size_bytes())
         }
@@ -150,6 +186,7 @@ fn check_value(name: &str, value: &Value, indexed: bool, depth: usize) -> Result
             let key_bytes = key.as_deref().map_or(Ok(0), |key| check_key(key).map(|()| key.size_bytes()))?;
             Ok(key_bytes + check_properties(properties, indexed, depth + 1)?)
         }
+        Value::Array(elements) if elements.is_empty() => Ok(1),
         Value::Array(elements) => {
             let check_element = |element: &Datum| {
                 require(!matches!(element.value, Value::Array(_)), || {

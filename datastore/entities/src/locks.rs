@@ -23,7 +23,8 @@ const IDLE_MAX: Duration = Duration::from_secs(60);
 /// What a claim costs beside its row key.
 const CLAIM_BYTES: usize = 160;
 const HELD_BYTES_MAX: usize = 2 * INDEX_BYTES_MAX;
-const RANGES_PER_HOLDER_MAX: usize = 1000;
+/// A query locks one for each page of an index that it reads.
+const RANGES_PER_HOLDER_MAX: usize = 5000;
 /// Every write is checked against every range.
 const RANGES_MAX: usize = 20_000;
 
@@ -35,11 +36,15 @@ pub enum Mode {
 
 /// Lower is older. A retry keeps its age, so that it wins in the end.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Age(u64);
+struct Age {
+    first_attempt: u64,
+    /// Tells apart two holders that claim the same first attempt.
+    attempt: u64,
+}
 
 pub struct Locks {
     clock: Arc<dyn Clock>,
-    next_age: AtomicU64,
+    attempts: AtomicU64,
     table: Mutex<LockTable>,
 }
 
@@ -97,15 +102,13 @@ pub struct Holder {
 
 impl Locks {
     pub fn new(clock: Arc<dyn Clock>) -> Self {
-        Self { clock, next_age: 0.into(), table: Mutex::default() }
+        Self { clock, attempts: 0.into(), table: Mutex::default() }
     }
 
-    pub fn next_age(&self) -> Age {
-        Age(self.next_age.fetch_add(1, Relaxed))
-    }
-
-    /// No other holder of this age may be alive.
-    pub fn holder(self: &Arc<Self>, age: Age) -> Holder {
+    /// The youngest holder, or one as old as an earlier [`first_attempt`](Holder::first_attempt).
+    pub fn holder(self: &Arc<Self>, first_attempt: Option<u64>) -> Holder {
+        let attempt = self.attempts.fetch_add(1, Relaxed);
+        let age = Age { first_attempt: first_attempt.unwrap_or(attempt), attempt };
         let now = self.clock.elapsed();
         let state = PartyState {
             phase: Phase::Open,
@@ -124,8 +127,17 @@ impl Locks {
 }
 
 impl Holder {
-    pub fn age(&self) -> Age {
-        self.party.age
+    pub fn first_attempt(&self) -> u64 {
+        self.party.age.first_attempt
+    }
+
+    pub fn is_expired(&self) -> bool {
+        self.party.state.lock().is_expired(self.locks.clock.elapsed())
+    }
+
+    /// Counts as use, unless it comes too late.
+    pub fn touch(&self) -> Result<()> {
+        self.party.state.lock().touch(self.locks.clock.elapsed())
     }
 
     pub fn held_bytes(&self) -> usize {
@@ -160,8 +172,9 @@ impl Holder {
     async fn acquire(&self, wanted: Wanted<'_>) -> Result<()> {
         let mut blocker = {
             let mut table = self.locks.table.lock();
+            self.touch()?;
             self.check()?;
-            table.claim(&self.party, wanted, self.locks.clock.elapsed())?;
+            table.claim(&self.party, wanted)?;
             self.try_grant(&mut table, wanted)?
         };
         let mut deadline = None;
@@ -223,26 +236,30 @@ impl Party {
 }
 
 impl PartyState {
+    fn touch(&mut self, now: Duration) -> Result<()> {
+        require(!self.is_expired(now), || {
+            format!(
+                "the transaction has expired: one may last {LIFETIME_MAX:?}, and be idle for {IDLE_MAX:?}"
+            )
+        })?;
+        self.last_used = now;
+        Ok(())
+    }
+
     fn is_expired(&self, now: Duration) -> bool {
         now > self.began + LIFETIME_MAX || now > self.last_used + IDLE_MAX
     }
 }
 
 impl LockTable {
-    fn claim(&mut self, party: &Arc<Party>, wanted: Wanted, now: Duration) -> Result<()> {
+    fn claim(&mut self, party: &Arc<Party>, wanted: Wanted) -> Result<()> {
         let mut state = party.state.lock();
-        require(!state.is_expired(now), || {
-            format!(
-                "the transaction has expired: one may last {LIFETIME_MAX:?}, and be idle for {IDLE_MAX:?}"
-            )
-        })?;
         require(state.held_bytes <= HELD_BYTES_MAX && state.ranges < RANGES_PER_HOLDER_MAX, || {
             format!(
-                "a transaction may lock at most {} MiB of keys, and run {RANGES_PER_HOLDER_MAX} queries",
+                "a transaction may lock at most {} MiB of keys, and {RANGES_PER_HOLDER_MAX} ranges of indexes",
                 HELD_BYTES_MAX >> 20
             )
         })?;
-        state.last_used = now;
         let request = state.granted_through + 1;
         match wanted {
             Wanted::Rows(rows, mode) => {
@@ -258,7 +275,7 @@ impl LockTable {
             }
             Wanted::Range(_) if self.ranges.len() >= RANGES_MAX => {
                 return Err(Error::Unavailable(format!(
-                    "open transactions have locked {RANGES_MAX} queries' ranges"
+                    "open transactions have locked {RANGES_MAX} ranges of indexes"
                 )));
             }
             Wanted::Range(range) => {

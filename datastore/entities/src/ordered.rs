@@ -17,7 +17,10 @@
 //! double  big-endian, with the sign bit flipped if positive and every bit if negative
 //! ```
 
-use crate::{Element, Id, Value};
+use crate::{Direction, Element, Id, Key, Value};
+
+/// Sorts after every value and path, inverted or not.
+pub const END: &[u8] = &[0xFF];
 
 const END_OF_PATH: u8 = 0;
 const ELEMENT: u8 = 1;
@@ -63,10 +66,91 @@ pub fn push_value(value: &Value, into: &mut Vec<u8>) {
     }
 }
 
-pub fn push_inverted_value(value: &Value, into: &mut Vec<u8>) {
-    let start = into.len();
-    push_value(value, into);
-    into[start..].iter_mut().for_each(|byte| *byte = !*byte);
+pub fn value(value: &Value) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    push_value(value, &mut bytes);
+    bytes
+}
+
+pub fn path(path: &[Element]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    push_path(path, &mut bytes);
+    bytes
+}
+
+/// Adds an encoded value as an index that runs this way holds it.
+pub fn push_along(direction: Direction, encoded: &[u8], into: &mut Vec<u8>) {
+    into.extend(encoded.iter().map(|byte| byte ^ flip(direction)));
+}
+
+/// Turns an ascending encoding into this direction's, or back.
+pub fn along(direction: Direction, encoded: &[u8]) -> Vec<u8> {
+    encoded.iter().map(|byte| byte ^ flip(direction)).collect()
+}
+
+fn flip(direction: Direction) -> u8 {
+    match direction {
+        Direction::Ascending => 0,
+        Direction::Descending => 0xFF,
+    }
+}
+
+/// The least bytes that sort after all that start with `prefix`.
+pub fn past(prefix: &[u8]) -> Vec<u8> {
+    gale_bigtable::RowRange::prefixed(prefix).end.unwrap_or_else(|| END.into())
+}
+
+/// The length of the value that `bytes` start with, if they hold the whole of one.
+pub fn value_length(bytes: &[u8], direction: Direction) -> Option<usize> {
+    let flip = flip(direction);
+    let byte = |at: usize| bytes.get(at).map(|byte| byte ^ flip);
+    let length = match byte(0)? {
+        0x10 | 0x68 => 1,
+        0x30 => 2,
+        0x20 | 0x60 => 9,
+        0x70 => 17,
+        0x40 | 0x50 => end_of_bytes(bytes, 1, flip)?,
+        0x80 => {
+            let mut at = (0..3).try_fold(1, |at, _| end_of_bytes(bytes, at, flip))?;
+            while byte(at)? == ELEMENT {
+                at = end_of_bytes(bytes, at + 1, flip)?;
+                at = if byte(at)? == NUMBER { at + 9 } else { end_of_bytes(bytes, at + 1, flip)? };
+            }
+            at + 1
+        }
+        _ => return None,
+    };
+    (length <= bytes.len()).then_some(length)
+}
+
+pub fn text_length(bytes: &[u8]) -> Option<usize> {
+    end_of_bytes(bytes, 0, 0)
+}
+
+fn end_of_bytes(bytes: &[u8], from: usize, flip: u8) -> Option<usize> {
+    Some(from + bytes.get(from..)?.windows(2).position(|pair| pair == [flip, 0x01 ^ flip])? + 2)
+}
+
+/// Reads one ascending value. A timestamp comes back as an integer.
+pub fn read_value(mut bytes: &[u8]) -> Option<Value> {
+    let rest = &mut bytes;
+    Some(match *rest.split_off_first()? {
+        0x10 => Value::Null,
+        0x20 => Value::Integer(take_number(rest)?),
+        0x30 => Value::Boolean(*rest.first()? != 0),
+        0x40 => Value::Blob(take_bytes(rest)?.into()),
+        0x50 => Value::Text(take_text(rest)?),
+        0x60 => Value::Double(take_double(rest)?),
+        0x68 => Value::Double(f64::NAN),
+        0x70 => Value::Point { latitude: take_double(rest)?, longitude: take_double(rest)? },
+        0x80 => Value::Key(Box::new(Key {
+            project: take_text(rest)?,
+            database: take_text(rest)?,
+            namespace: take_text(rest)?,
+            path: read_path(rest)?,
+        })),
+        _ => return None,
+    })
 }
 
 pub fn push_text(text: &str, into: &mut Vec<u8>) {
@@ -97,13 +181,21 @@ pub fn push_lineage(path: &[Element], into: &mut Vec<u8>) {
     }
 }
 
+/// What a path's element of this kind has before its name.
+pub fn before_name(kind: &str) -> Vec<u8> {
+    let mut bytes = vec![ELEMENT];
+    push_text(kind, &mut bytes);
+    bytes.push(NAME);
+    bytes
+}
+
 /// `None` if the bytes are not exactly one path.
 pub fn read_path(mut bytes: &[u8]) -> Option<Vec<Element>> {
     let mut path = Vec::new();
     while *bytes.split_off_first()? == ELEMENT {
         let kind = take_text(&mut bytes)?;
         let id = match *bytes.split_off_first()? {
-            NUMBER => Id::Number((u64::from_be_bytes(bytes.split_off(..8)?.try_into().ok()?) ^ SIGN) as i64),
+            NUMBER => Id::Number(take_number(&mut bytes)?),
             NAME => Id::Name(take_text(&mut bytes)?),
             _ => return None,
         };
@@ -121,13 +213,26 @@ fn push_bytes(bytes: &[u8], into: &mut Vec<u8>) {
     into.push(0x01);
 }
 
-fn take_text(bytes: &mut &[u8]) -> Option<String> {
+pub fn take_text(bytes: &mut &[u8]) -> Option<String> {
+    String::from_utf8(take_bytes(bytes)?).ok()
+}
+
+fn take_number(bytes: &mut &[u8]) -> Option<i64> {
+    Some((u64::from_be_bytes(bytes.split_off(..8)?.try_into().ok()?) ^ SIGN) as i64)
+}
+
+fn take_double(bytes: &mut &[u8]) -> Option<f64> {
+    let bits = u64::from_be_bytes(bytes.split_off(..8)?.try_into().ok()?);
+    Some(f64::from_bits(if bits & SIGN == 0 { !bits } else { bits ^ SIGN }))
+}
+
+fn take_bytes(bytes: &mut &[u8]) -> Option<Vec<u8>> {
     let mut text = Vec::new();
     loop {
         let zero = bytes.iter().position(|&byte| byte == 0)?;
         text.extend_from_slice(bytes.split_off(..zero)?);
         match bytes.split_off(..2)? {
-            [_, 0x01] => return String::from_utf8(text).ok(),
+            [_, 0x01] => return Some(text),
             _ => text.push(0),
         }
     }

@@ -1,58 +1,65 @@
 //! Lookups and queries, which see the database through a snapshot or under a transaction's locks.
 
-use std::collections::HashSet;
+use std::sync::Arc;
 
-use gale_bigtable::{Cell, RowRange, Scan};
+use gale_bigtable::{Cell, Page, RowRange, Scan};
 use gale_machine::Micros;
 
 use crate::coordinator::Coordinator;
 use crate::error::require;
-use crate::index::{self, Entry};
+use crate::index::Removals;
 use crate::limits::{self, ANSWER_BYTES, KEYS_PER_LOOKUP_MAX};
 use crate::locks::{Holder, Mode};
-use crate::plan::Plan;
-use crate::value::{ENTITY_FORMAT, footprint_bytes, pace};
-use crate::{Entity, Error, Key, More, Properties, Query, Result, Results, cursor, ordered};
-
-const BATCH_ENTITIES: usize = 1024;
-/// The index rows that one batch looks at, deleted and repeated ones included.
-const BATCH_ROWS: usize = 100_000;
-const SCAN_ROWS_MIN: usize = 16;
+use crate::query::{self, Plan};
+use crate::timeline::{Snapshot, check_readable};
+use crate::{
+    Aggregates, Aggregation, Error, IndexDefinition, Indexes, Key, MissingIndexes, Query, Result, Results,
+    Versioned,
+};
 
 pub struct Reader<'a> {
-    coordinator: &'a Coordinator,
-    pub at: Micros,
-    locking: Option<(&'a Holder, Mode)>,
+    pub(crate) coordinator: &'a Coordinator,
+    view: View<'a>,
 }
 
-/// A query's batch so far.
-#[derive(Default)]
-struct Gathered {
-    entities: Vec<Entity>,
-    size_bytes: usize,
-    rows_seen: usize,
-    /// The paths of the entities with several rows in the index, once each is dealt with.
-    repeated: HashSet<Vec<u8>>,
+#[derive(Clone, Copy)]
+enum View<'a> {
+    Snapshot(Snapshot),
+    /// No commit is under way on a row that is locked, so its newest version is the right one.
+    Locking(&'a Holder, Mode, Removals),
 }
 
 impl<'a> Reader<'a> {
-    pub async fn strong(coordinator: &'a Coordinator) -> Result<Self> {
-        Ok(Self { coordinator, at: coordinator.timeline().await?.snapshot().await?, locking: None })
+    pub(crate) fn of_snapshot(coordinator: &'a Coordinator, snapshot: Snapshot) -> Self {
+        Self { coordinator, view: View::Snapshot(snapshot) }
     }
 
-    /// No commit is under way on a row that is locked, so its newest version is the right one.
-    pub fn locking(coordinator: &'a Coordinator, holder: &'a Holder, mode: Mode) -> Self {
-        Self { coordinator, at: Micros::MAX, locking: Some((holder, mode)) }
+    pub(crate) fn locking(
+        coordinator: &'a Coordinator,
+        holder: &'a Holder,
+        mode: Mode,
+        removals: Removals,
+    ) -> Self {
+        Self { coordinator, view: View::Locking(holder, mode, removals) }
     }
 
-    /// Gives the entities in the order of their keys. It stops early once the answer is full.
-    pub async fn lookup(&self, keys: &[Key]) -> Result<Vec<Option<Entity>>> {
+    /// When what it has read was so. It is also the version of an entity that was found missing.
+    pub fn time(&self) -> Micros {
+        match self.view {
+            View::Snapshot(snapshot) => snapshot.time,
+            View::Locking(..) => self.coordinator.now(),
+        }
+    }
+
+    /// Gives an answer for each key in order. If the entities pass 2 MiB it stops early, and the
+    /// caller asks again for the rest.
+    pub async fn lookup(&self, keys: &[Key]) -> Result<Vec<Option<Versioned>>> {
         require(keys.len() <= KEYS_PER_LOOKUP_MAX, || {
             format!("a lookup may have at most {KEYS_PER_LOOKUP_MAX} keys, and this one has {}", keys.len())
         })?;
         keys.iter().try_for_each(limits::check_own_key)?;
         let rows: Vec<_> = keys.iter().map(|key| self.coordinator.layout.entity(key)).collect();
-        if let Some((holder, mode)) = self.locking {
+        if let View::Locking(holder, mode, _) = self.view {
             holder.lock_rows(&rows, mode).await?;
         }
         let (mut found, mut size_bytes) = (Vec::with_capacity(keys.len()), 0);
@@ -60,130 +67,117 @@ impl<'a> Reader<'a> {
             if size_bytes >= ANSWER_BYTES {
                 break;
             }
-            let cell = self.coordinator.entity_cell(row, self.at).await?;
-            let properties = cell.map(|cell| ENTITY_FORMAT.decode(cell.value())).transpose()?;
-            size_bytes += properties.as_ref().map_or(0, footprint_bytes);
-            found.push(properties.map(|properties| Entity { key: key.clone(), properties }));
+            let cell = self.coordinator.entity_cell(row, self.at()).await?;
+            let entity = cell.map(|cell| Versioned::decode(key.clone(), &cell)).transpose()?;
+            size_bytes += entity.as_ref().map_or(0, Versioned::footprint_bytes);
+            found.push(entity);
             tokio::task::consume_budget().await;
         }
-        self.check_locks_held()?;
-        Ok(found)
+        self.confirm(Ok(found))
     }
 
-    pub async fn query(&self, query: &Query) -> Result<Results> {
-        let layout = &self.coordinator.layout;
-        let plan = Plan::of(query, layout)?;
-        let mut unseen = plan.rows.clone();
-        if let Some(after) = &query.after {
-            unseen.start = cursor::decode(layout, &plan, after)?;
+    /// One batch of the answer.
+    pub async fn query(&self, query: &Query) -> Result<Arc<Results>> {
+        let recent = &self.coordinator.recent_answers;
+        if let View::Snapshot(snapshot) = self.view
+            && let Some(results) = recent.get(snapshot.version, query)
+        {
+            return Ok(results);
         }
-        if let Some((holder, _)) = self.locking {
-            holder.lock_range(&unseen).await?;
+        // Boxed, so that only a call that gets this far pays for the large future.
+        let results = Box::pin(async {
+            let plan = self.plan(query, &[]).await?;
+            self.confirm(query::run(self, query, &plan).await).map(Arc::new)
+        });
+        let results = results.await?;
+        if let View::Snapshot(snapshot) = self.view {
+            recent.remember(snapshot.version, query, &results);
         }
-        let mut gathered = Gathered::default();
-        let outcome = self.gather(query, &plan, &mut unseen, &mut gathered).await;
-        // A read that lost its locks may have met a half-seen commit, which is not damage.
-        self.check_locks_held()?;
-        Ok(Results {
-            more: outcome?,
-            entities: gathered.entities,
-            cursor: cursor::encode(layout, &plan, &unseen.start),
-        })
+        Ok(results)
     }
 
-    /// Leaves `unseen` starting just after the last result, or where a full batch stopped.
-    async fn gather(
+    pub async fn aggregate(&self, query: &Query, aggregations: &[Aggregation]) -> Result<Aggregates> {
+        let plan = self.plan(query, &query::summed_by(query, aggregations)?).await?;
+        self.confirm(query::aggregate(self, &plan, aggregations).await)
+    }
+
+    /// The indexes that would answer the query, or these aggregations over it.
+    pub async fn explain(
         &self,
         query: &Query,
-        plan: &Plan,
-        unseen: &mut RowRange,
-        gathered: &mut Gathered,
-    ) -> Result<More> {
-        let limit = query.limit.map_or(usize::MAX, |limit| limit as usize);
-        let mut unscanned = unseen.clone();
+        aggregations: Option<&[Aggregation]>,
+    ) -> Result<Vec<IndexDefinition>> {
+        let summed =
+            aggregations.map_or(Ok(Vec::new()), |aggregations| query::summed_by(query, aggregations))?;
+        Ok(self.plan(query, &summed).await?.indexes_used())
+    }
+
+    async fn plan<'q>(&self, query: &'q Query, summed: &[&'q str]) -> Result<Plan<'q>> {
+        let Coordinator { owner, layout, .. } = self.coordinator;
         loop {
-            // One more than is wanted tells whether any follow.
-            let wanted = limit.min(BATCH_ENTITIES) + 1 - gathered.entities.len();
-            let rows_max = if gathered.rows_seen == 0 { wanted } else { wanted.max(SCAN_ROWS_MIN) };
-            let page = self.coordinator.table.scan(Scan { rows: &unscanned, at: self.at, rows_max }).await?;
-            for cell in page.cells.iter().filter(|cell| !cell.value().is_empty()) {
-                let Some(path) = self.path_if_first(query, plan, cell, gathered).await? else { continue };
-                if gathered.entities.len() >= limit {
-                    return Ok(More::AfterLimit);
-                }
-                if gathered.entities.len() >= BATCH_ENTITIES || gathered.size_bytes >= ANSWER_BYTES {
-                    return Ok(More::NotFinished);
-                }
-                let properties =
-                    if query.keys_only { Properties::new() } else { self.fetch(query, path).await? };
-                gathered.size_bytes += path.len() + footprint_bytes(&properties);
-                gathered.entities.push(Entity { key: key_at(query, path)?, properties });
-                unseen.start.clear();
-                unseen.start.extend_from_slice(cell.row());
-                unseen.start.push(0);
+            // Taken after the snapshot, so an index that is ready has every commit in the snapshot.
+            let indexes = owner.current_indexes().await?;
+            let (definition, on_build) =
+                match (Plan::of(query, summed, layout, &indexes, self.at()), &owner.missing_indexes) {
+                    (Err(Error::NeedsIndex(definition)), MissingIndexes::Build(on_build)) => {
+                        (definition, on_build)
+                    }
+                    (Err(Error::IndexNotReady(definition, _)), MissingIndexes::Build(on_build))
+                        if !indexes.is_ready(&definition) =>
+                    {
+                        (definition, on_build)
+                    }
+                    (plan, _) => return plan,
+                };
+            drop(indexes);
+            if let View::Locking(holder, Mode::Exclusive, _) = self.view {
+                // The build would wait for these locks.
+                holder.release();
             }
-            let Some(next) = page.resume_at else { return Ok(More::None) };
-            gathered.rows_seen += page.cells.len().max(1);
-            if gathered.rows_seen >= BATCH_ROWS {
-                unseen.start = next;
-                return Ok(More::NotFinished);
-            }
-            unscanned.start = next;
-            tokio::task::consume_budget().await;
+            on_build(&definition);
+            Indexes(owner.clone()).build(&[definition]).await?;
         }
     }
 
-    /// The entity's encoded path, unless an earlier row of the query stands for it.
-    async fn path_if_first<'c>(
-        &self,
-        query: &Query,
-        plan: &Plan,
-        cell: &'c Cell,
-        gathered: &mut Gathered,
-    ) -> Result<Option<&'c [u8]>> {
-        if plan.holds_entities {
-            return Ok(Some(&cell.row()[plan.index.len()..]));
-        }
-        let entry = Entry::decode(cell.value())?;
-        let path = entry.path(cell.row())?;
-        let rows_differ_in_value = plan.index.len() + path.len() < cell.row().len();
-        if !(entry.is_repeated() && rows_differ_in_value) {
-            return Ok(Some(path));
-        }
-        if !gathered.repeated.insert(path.into()) {
-            return Ok(None);
-        }
-        if query.after.is_none() {
-            return Ok(Some(path));
-        }
-        // The earlier row may lie before the cursor, which only the entity can tell.
-        let properties = self.fetch(query, path).await?;
-        let entries = index::entries(&self.coordinator.layout, &key_at(query, path)?, &properties)?;
-        let is_first =
-            entries.into_keys().find(|row| plan.rows.contains(row)).is_some_and(|row| row == cell.row());
-        pace(footprint_bytes(&properties)).await;
-        Ok(is_first.then_some(path))
-    }
-
-    /// The properties of an entity that an index names.
-    async fn fetch(&self, query: &Query, path: &[u8]) -> Result<Properties> {
-        let mut row = self.coordinator.layout.entities(&query.namespace);
+    /// The cell of an entity that an index names.
+    pub(crate) async fn fetch(&self, namespace: &str, path: &[u8]) -> Result<Cell> {
+        let mut row = self.coordinator.layout.entities(namespace);
         row.extend_from_slice(path);
-        if let Some((holder, mode)) = self.locking {
+        if let View::Locking(holder, mode, _) = self.view {
             holder.lock_rows(std::slice::from_ref(&row), mode).await?;
         }
-        let cell = self.coordinator.entity_cell(&row, self.at).await?;
-        let cell =
-            cell.ok_or_else(|| Error::Damaged("an index names an entity that does not exist".into()))?;
-        Ok(ENTITY_FORMAT.decode(cell.value())?)
+        let cell = self.coordinator.entity_cell(&row, self.at()).await?;
+        cell.ok_or_else(|| Error::Damaged("an index names an entity that does not exist".into()))
     }
 
-    fn check_locks_held(&self) -> Result<()> {
-        self.locking.map_or(Ok(()), |(holder, _)| holder.check())
+    pub(crate) async fn scan(&self, rows: &RowRange, rows_max: usize) -> Result<Page> {
+        let table = &self.coordinator.table;
+        let page = table.scan(Scan { rows, at: self.at(), rows_max }).await?;
+        let View::Locking(holder, ..) = self.view else { return Ok(page) };
+        // That showed how far the page reaches, so no more than that is locked.
+        let locked = RowRange { start: rows.start.clone(), end: page.resume_at.clone().or(rows.end.clone()) };
+        holder.lock_range(&locked).await?;
+        let settled = table.scan(Scan { rows: &locked, at: Micros::MAX, rows_max }).await?;
+        Ok(Page { cells: settled.cells, resume_at: settled.resume_at.or(page.resume_at) })
     }
-}
 
-fn key_at(query: &Query, path: &[u8]) -> Result<Key> {
-    let path = ordered::read_path(path).ok_or_else(|| Error::Damaged("a stored key is damaged".into()))?;
-    Ok(Key { namespace: query.namespace.clone(), path, ..Key::default() })
+    fn at(&self) -> Micros {
+        match self.view {
+            View::Snapshot(snapshot) => snapshot.time,
+            View::Locking(..) => Micros::MAX,
+        }
+    }
+
+    /// A read that lost its locks or its snapshot may have seen anything, even what looks like damage.
+    fn confirm<T>(&self, outcome: Result<T>) -> Result<T> {
+        match self.view {
+            View::Snapshot(snapshot) => check_readable(snapshot.time, self.coordinator.now())?,
+            View::Locking(holder, _, removals) => {
+                holder.touch()?;
+                holder.check()?;
+                self.coordinator.owner.catalog.check_none_since(removals)?;
+            }
+        }
+        outcome
+    }
 }

@@ -5,20 +5,23 @@
 //! owner:u64 database 'K' namespace kind path                         its kind's index
 //! owner:u64 database 'A' namespace kind property value path          a property's index
 //! owner:u64 database 'D' namespace kind property inverted-value path the same, descending
+//! owner:u64 database 'C' index:u64 namespace [ancestor] value* path  a composite index
 //! owner:u64 database 'M' name                                        a high-water mark
+//! owner:u64 database 'R' count:u64                                   an id that a user reserved
+//! owner:u64 00 00                                                    the list of composite indexes
 //! ```
 //!
 //! A cell's timestamp is its commit's, and an empty cell means "deleted".
 
 use std::time::Duration;
 
-use gale_bigtable::{Batch, Column, Family, Retention, Table};
+use gale_bigtable::{Batch, Column, Family, Retention, RowRange, Scan, Table};
 use gale_machine::{Format, Micros};
 
-use crate::{Direction, Key, OwnerId, Result, ordered};
+use crate::{Direction, Error, Key, OwnerId, Result, ordered};
 
 pub const VERSIONS: Column = Column::unqualified(1);
-const MARKS: Column = Column::unqualified(2);
+pub const MARKS: Column = Column::unqualified(2);
 const SNAPSHOT_WINDOW: Duration = Duration::from_secs(3600);
 /// A coordinator reads a mark before anything else, so this version covers the row keys too.
 const MARK_FORMAT: Format = Format { name: "Datastore database", version: 1 };
@@ -34,14 +37,30 @@ pub fn families() -> [Family; 2] {
     ]
 }
 
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Tag {
+    Entity = b'E',
+    Kind = b'K',
+    Ascending = b'A',
+    Descending = b'D',
+    Composite = b'C',
+    Mark = b'M',
+    ReservedId = b'R',
+}
+
+/// The oldest time that can be read.
+pub fn horizon(now: Micros) -> Micros {
+    now - SNAPSHOT_WINDOW.as_micros() as Micros
+}
+
 /// A number that only rises.
 #[derive(Clone, Copy)]
 pub enum Mark {
     TimestampCeiling = b't' as isize,
-    ReservedIds = b'i' as isize,
+    IssuedIds = b'i' as isize,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Layout {
     prefix: Vec<u8>,
 }
@@ -57,17 +76,29 @@ impl Layout {
         owner.0.to_be_bytes()
     }
 
-    pub fn belongs_to(&self, owner: OwnerId) -> bool {
-        self.prefix.starts_with(&Self::owner_prefix(owner))
+    pub fn index_list(owner: OwnerId) -> Vec<u8> {
+        [&Self::owner_prefix(owner)[..], &[0, 0]].concat()
     }
 
-    /// The part of a row key that is the same in every database.
-    pub fn within_database<'a>(&self, row: &'a [u8]) -> &'a [u8] {
-        &row[self.prefix.len()..]
+    /// What the rows with this tag start with, up to the names given.
+    pub fn rows(&self, tag: Tag, names: &[&str]) -> Vec<u8> {
+        let mut row = Vec::with_capacity(96);
+        row.extend_from_slice(&self.prefix);
+        row.push(tag as u8);
+        names.iter().for_each(|name| ordered::push_text(name, &mut row));
+        row
+    }
+
+    pub fn composite_index(&self, id: u64) -> Vec<u8> {
+        self.numbered(Tag::Composite, id)
+    }
+
+    pub fn reserved_id(&self, count: i64) -> Vec<u8> {
+        self.numbered(Tag::ReservedId, count as u64)
     }
 
     pub fn entities(&self, namespace: &str) -> Vec<u8> {
-        self.start(b'E', &[namespace])
+        self.rows(Tag::Entity, &[namespace])
     }
 
     pub fn entity(&self, key: &Key) -> Vec<u8> {
@@ -77,7 +108,7 @@ impl Layout {
     }
 
     pub fn kind_index(&self, namespace: &str, kind: &str) -> Vec<u8> {
-        self.start(b'K', &[namespace, kind])
+        self.rows(Tag::Kind, &[namespace, kind])
     }
 
     pub fn property_index(
@@ -88,10 +119,10 @@ impl Layout {
         direction: Direction,
     ) -> Vec<u8> {
         let tag = match direction {
-            Direction::Ascending => b'A',
-            Direction::Descending => b'D',
+            Direction::Ascending => Tag::Ascending,
+            Direction::Descending => Tag::Descending,
         };
-        self.start(tag, &[namespace, kind, property])
+        self.rows(tag, &[namespace, kind, property])
     }
 
     pub async fn read_mark(&self, table: &Table, mark: Mark) -> Result<i64> {
@@ -105,14 +136,44 @@ impl Layout {
     }
 
     fn mark(&self, mark: Mark) -> Vec<u8> {
-        [&self.prefix[..], &[b'M', mark as u8]].concat()
+        [&self.prefix[..], &[Tag::Mark as u8, mark as u8]].concat()
     }
 
-    fn start(&self, tag: u8, names: &[&str]) -> Vec<u8> {
-        let mut row = Vec::with_capacity(96);
-        row.extend_from_slice(&self.prefix);
-        row.push(tag);
-        names.iter().for_each(|name| ordered::push_text(name, &mut row));
+    fn numbered(&self, tag: Tag, number: u64) -> Vec<u8> {
+        let mut row = self.rows(tag, &[]);
+        row.extend(number.to_be_bytes());
         row
     }
+}
+
+/// The distinct names that follow a prefix in row keys, those of deleted rows too.
+pub struct Names {
+    prefix_bytes: usize,
+    unseen: RowRange,
+}
+
+impl Names {
+    pub fn after(prefix: &[u8]) -> Self {
+        let mut unseen = RowRange::prefixed(prefix);
+        ordered::push_text("", &mut unseen.start);
+        Self { prefix_bytes: prefix.len(), unseen }
+    }
+
+    pub async fn next(&mut self, table: &Table) -> Result<Option<String>> {
+        loop {
+            let page = table.scan(Scan { rows: &self.unseen, at: Micros::MAX, rows_max: 1 }).await?;
+            if let Some(cell) = page.cells.first() {
+                let mut rest = &cell.row()[self.prefix_bytes..];
+                let name = ordered::take_text(&mut rest).ok_or_else(damaged_row)?;
+                self.unseen.start = ordered::past(&cell.row()[..cell.row().len() - rest.len()]);
+                return Ok(Some(name));
+            }
+            let Some(next) = page.resume_at else { return Ok(None) };
+            self.unseen.start = next;
+        }
+    }
+}
+
+pub fn damaged_row() -> Error {
+    Error::Damaged("the key of a stored row is damaged".into())
 }

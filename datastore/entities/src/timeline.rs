@@ -7,10 +7,14 @@ use gale_machine::Micros;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use crate::error::require;
+use crate::rows::horizon;
 use crate::{Error, Result};
 
 /// How far ahead of a commit the ceiling is set, so that few commits have to raise it.
-const CEILING_LEAD: Micros = 2_000_000;
+const CEILING_LEAD: Micros = 50_000;
+/// A client's clock may be this far ahead of ours.
+const CLOCK_SKEW_MAX: Micros = 1_000_000;
 const WAIT_FOR_COMMITS_MAX: Duration = Duration::from_secs(10);
 
 pub struct Timeline {
@@ -32,8 +36,18 @@ pub struct Stamp {
     pub new_ceiling: Option<Micros>,
 }
 
+/// A moment before which nothing will change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Snapshot {
+    pub time: Micros,
+    /// No commit lies between this and `time`, so snapshots of one version hold the same.
+    pub version: Micros,
+}
+
 impl Timeline {
-    pub fn above(ceiling: Micros) -> Self {
+    /// Waits for the clock to pass the ceiling, so that commits are not dated in the future.
+    pub async fn above(ceiling: Micros, now: Micros) -> Self {
+        wait_out((ceiling - now).min(CEILING_LEAD)).await;
         let pending = BTreeSet::new();
         let state =
             State { issued_through: ceiling, newest_finished: ceiling, pending, durable_ceiling: ceiling };
@@ -64,18 +78,53 @@ impl Timeline {
         self.commit_finished.notify_waiters();
     }
 
-    /// A time that includes every acknowledged commit, and before which nothing will change.
-    ///
-    /// Commits mostly finish in order, so a read seldom waits for the disk.
-    pub async fn snapshot(&self) -> Result<Micros> {
-        let at = self.state.lock().newest_finished;
-        let is_settled = || self.state.lock().pending.first().is_none_or(|&oldest| oldest > at);
+    /// Includes every acknowledged commit. Commits mostly finish in order, so it seldom waits.
+    pub async fn present(&self, now: Micros) -> Result<Snapshot> {
+        let snapshot = {
+            let mut state = self.state.lock();
+            let version = state.newest_finished;
+            let next_commit = state.pending.range(version + 1..).next();
+            let time = next_commit.map_or(now, |next| now.min(next - 1)).max(version);
+            state.issued_through = state.issued_through.max(time);
+            Snapshot { time, version }
+        };
+        self.until_settled(snapshot.time).await?;
+        Ok(snapshot)
+    }
+
+    pub async fn at(&self, time: Micros, now: Micros) -> Result<Snapshot> {
+        check_readable(time, now)?;
+        let ahead = time.saturating_sub(now.max(self.state.lock().issued_through));
+        require(ahead <= CLOCK_SKEW_MAX, || "the read time is in the future".into())?;
+        wait_out(ahead).await;
+        {
+            let mut state = self.state.lock();
+            state.issued_through = state.issued_through.max(time);
+        }
+        self.until_settled(time).await?;
+        Ok(Snapshot { time, version: time.min(self.state.lock().newest_finished) })
+    }
+
+    async fn until_settled(&self, time: Micros) -> Result<()> {
+        let is_settled = || self.state.lock().pending.first().is_none_or(|&oldest| oldest > time);
         while !is_settled() {
             let finished = self.commit_finished.notified();
             if !is_settled() && tokio::time::timeout(WAIT_FOR_COMMITS_MAX, finished).await.is_err() {
                 return Err(Error::Unavailable("an earlier commit has not finished".into()));
             }
         }
-        Ok(at)
+        Ok(())
+    }
+}
+
+pub fn check_readable(time: Micros, now: Micros) -> Result<()> {
+    require(time >= horizon(now), || {
+        "the read time is over an hour ago, and older versions are not kept".into()
+    })
+}
+
+async fn wait_out(span: Micros) {
+    if span > 0 {
+        tokio::time::sleep(Duration::from_micros(span as u64)).await;
     }
 }

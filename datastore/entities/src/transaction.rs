@@ -1,35 +1,57 @@
-//! A read-write transaction. It locks what it reads, and takes all its writes at the commit.
+//! A transaction: read-write, which locks what it reads and takes all its writes at the commit, or
+//! read-only, which sees a snapshot.
 
 use std::sync::Arc;
 
-use crate::commit::Commit;
 use crate::coordinator::Coordinator;
-use crate::locks::{Age, Holder, Mode};
-use crate::reader::Reader;
-use crate::{Entity, Key, Mutation, Query, Result, Results};
+use crate::error::require;
+use crate::index::Removals;
+use crate::locks::{Holder, Mode};
+use crate::timeline::Snapshot;
+use crate::write::Commit;
+use crate::{Committed, Mutation, Reader, Result};
 
 /// Dropping it rolls it back. Its reads do not see its own writes.
 pub struct Transaction {
     coordinator: Arc<Coordinator>,
     holder: Holder,
-    read_mode: Mode,
+    access: Access,
+}
+
+#[derive(Clone, Copy)]
+enum Access {
+    ReadWrite(Mode, Removals),
+    ReadOnly(Snapshot),
 }
 
 impl Transaction {
-    pub(crate) fn begin(coordinator: Arc<Coordinator>) -> Self {
-        let age = coordinator.locks.next_age();
-        Self::attempt(coordinator, age, Mode::Shared)
+    /// Having met contention once, a transaction reads under exclusive locks, so that rivals queue
+    /// instead of aborting each other.
+    pub(crate) fn read_write(coordinator: Arc<Coordinator>, retry_of: Option<u64>) -> Self {
+        let read_mode = if retry_of.is_some() { Mode::Exclusive } else { Mode::Shared };
+        let access = Access::ReadWrite(read_mode, coordinator.owner.catalog.removals());
+        Self { holder: coordinator.locks.holder(retry_of), coordinator, access }
     }
 
-    fn attempt(coordinator: Arc<Coordinator>, age: Age, read_mode: Mode) -> Self {
-        Self { holder: coordinator.locks.holder(age), coordinator, read_mode }
+    pub(crate) fn read_only(coordinator: Arc<Coordinator>, snapshot: Snapshot) -> Self {
+        Self { holder: coordinator.locks.holder(None), coordinator, access: Access::ReadOnly(snapshot) }
     }
 
-    /// Rolls back, and starts again with the same age. Having met contention once, the transaction
-    /// now reads under exclusive locks, so that rivals queue instead of aborting each other.
+    /// Its place in the queue for locks, which a retry keeps so that it wins in the end.
+    pub fn first_attempt(&self) -> u64 {
+        self.holder.first_attempt()
+    }
+
+    /// Rolls back, and starts again as a retry.
     pub fn restart(&mut self) {
-        self.holder.release();
-        *self = Self::attempt(self.coordinator.clone(), self.holder.age(), Mode::Exclusive);
+        if let Access::ReadWrite(..) = self.access {
+            self.holder.release();
+            *self = Self::read_write(self.coordinator.clone(), Some(self.first_attempt()));
+        }
+    }
+
+    pub fn is_expired(&self) -> bool {
+        self.holder.is_expired()
     }
 
     /// The memory that its locks take.
@@ -37,23 +59,33 @@ impl Transaction {
         self.holder.held_bytes()
     }
 
-    /// As [`Database::lookup`](crate::Database::lookup).
-    pub async fn lookup(&mut self, keys: &[Key]) -> Result<Vec<Option<Entity>>> {
-        Reader::locking(&self.coordinator, &self.holder, self.read_mode).lookup(keys).await
-    }
-
-    pub async fn query(&mut self, query: &Query) -> Result<Results> {
-        Reader::locking(&self.coordinator, &self.holder, self.read_mode).query(query).await
+    pub fn reader(&mut self) -> Result<Reader<'_>> {
+        self.holder.touch()?;
+        Ok(match self.access {
+            Access::ReadWrite(mode, removals) => {
+                Reader::locking(&self.coordinator, &self.holder, mode, removals)
+            }
+            Access::ReadOnly(snapshot) => Reader::of_snapshot(&self.coordinator, snapshot),
+        })
     }
 
     /// As [`Database::commit`](crate::Database::commit). Whatever the outcome, only
     /// [`restart`](Self::restart) may follow.
-    pub async fn commit(&mut self, mutations: Vec<Mutation>) -> Result<Vec<Key>> {
-        let spent = self.coordinator.locks.holder(self.holder.age());
+    pub async fn commit(&mut self, mutations: Vec<Mutation>) -> Result<Committed> {
+        let spent = self.coordinator.locks.holder(Some(self.first_attempt()));
         spent.release();
         let holder = std::mem::replace(&mut self.holder, spent);
-        let commit = Commit::prepare(&self.coordinator, mutations).await?;
-        commit.apply(&self.coordinator, holder).await?;
-        Ok(commit.into_keys())
+        holder.touch()?;
+        match self.access {
+            Access::ReadWrite(_, removals) => {
+                let commit = Commit::prepare(&self.coordinator, mutations).await?;
+                let applied = commit.apply(&self.coordinator, holder, Some(removals)).await?;
+                Ok(commit.finish(applied))
+            }
+            Access::ReadOnly(snapshot) => {
+                require(mutations.is_empty(), || "a read-only transaction cannot write".into())?;
+                Ok(Committed { time: snapshot.time, outcomes: Vec::new(), index_updates: 0 })
+            }
+        }
     }
 }

@@ -1,12 +1,16 @@
 //! Entities and their values. These types are stored as they stand, so their order is a format.
 
-use gale_machine::{Format, Micros};
+use gale_bigtable::Cell;
+use gale_machine::{Format, FormatError, Micros};
 use serde::{Deserialize, Serialize};
 
 use crate::Key;
 
-/// The cell of an entity's row holds its [`Properties`].
-pub(crate) const ENTITY_FORMAT: Format = Format { name: "Datastore entity", version: 1 };
+/// The cell of an entity's row: when it was created, unless by this version, and its [`Properties`].
+const ENTITY_FORMAT: Format = Format { name: "Datastore entity", version: 1 };
+
+/// Marks an array of doubles as a vector.
+pub const VECTOR_MEANING: i32 = 31;
 
 const VALUE_OVERHEAD_BYTES: usize = 192;
 const LARGE_FOOTPRINT_BYTES: usize = 16 << 10;
@@ -19,11 +23,22 @@ pub struct Entity {
     pub properties: Properties,
 }
 
+/// An entity as it was read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Versioned {
+    pub entity: Entity,
+    /// The time of the commit that last changed it. Zero where only an index was read.
+    pub version: Micros,
+    pub created: Micros,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Datum {
     pub value: Value,
     /// If false, no query finds the entity by this value or by anything inside it.
     pub indexed: bool,
+    /// Kept for Google's clients, which mark compressed blobs and the like with it. Mostly zero.
+    pub meaning: i32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,6 +62,26 @@ impl Entity {
     }
 }
 
+impl Versioned {
+    pub(crate) fn decode(key: Key, cell: &Cell) -> Result<Self, FormatError> {
+        let (created, properties): (Option<Micros>, Properties) = ENTITY_FORMAT.decode(cell.value())?;
+        let version = cell.timestamp();
+        Ok(Self { entity: Entity { key, properties }, version, created: created.unwrap_or(version) })
+    }
+
+    pub(crate) fn unversioned(key: Key, properties: Properties) -> Self {
+        Self { entity: Entity { key, properties }, version: 0, created: 0 }
+    }
+
+    pub(crate) fn footprint_bytes(&self) -> usize {
+        key_footprint_bytes(&self.entity.key) + footprint_bytes(&self.entity.properties)
+    }
+}
+
+pub(crate) fn encode_entity(created: Option<Micros>, properties: &Properties) -> Vec<u8> {
+    ENTITY_FORMAT.encode(&(created, properties))
+}
+
 /// About how much memory the properties take, here and in a caller's copy of them.
 pub(crate) fn footprint_bytes(properties: &Properties) -> usize {
     properties.iter().map(|(name, datum)| name.len() + datum.value.footprint_bytes()).sum()
@@ -66,7 +101,7 @@ pub(crate) async fn pace(footprint_bytes: usize) {
 }
 
 impl Value {
-    fn footprint_bytes(&self) -> usize {
+    pub(crate) fn footprint_bytes(&self) -> usize {
         VALUE_OVERHEAD_BYTES
             + match self {
                 Self::Blob(bytes) => bytes.len(),
@@ -81,10 +116,10 @@ impl Value {
     }
 
     pub fn indexed(self) -> Datum {
-        Datum { value: self, indexed: true }
+        Datum { value: self, indexed: true, meaning: 0 }
     }
 
     pub fn unindexed(self) -> Datum {
-        Datum { value: self, indexed: false }
+        Datum { value: self, indexed: false, meaning: 0 }
     }
 }

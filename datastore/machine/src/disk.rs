@@ -98,9 +98,13 @@ impl Disk for LocalDisk {
     }
 
     fn free_bytes(&self) -> io::Result<u64> {
-        let usage = rustix::fs::statvfs(&self.path)?;
-        Ok(usage.f_bavail.saturating_mul(usage.f_frsize))
+        free_bytes_at(&self.path)
     }
+}
+
+pub(crate) fn free_bytes_at(path: &Path) -> io::Result<u64> {
+    let usage = rustix::fs::statvfs(path)?;
+    Ok(usage.f_bavail.saturating_mul(usage.f_frsize))
 }
 
 impl DiskFile for File {

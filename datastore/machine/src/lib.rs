@@ -4,12 +4,14 @@
 mod clock;
 mod disk;
 mod format;
+mod scratch_disk;
 mod simulated_disk;
 mod task;
 
 pub use clock::{Clock, ManualClock, Micros, SystemClock};
 pub use disk::{Disk, DiskFile, LocalDisk, write_atomically};
 pub use format::{Format, FormatError};
+pub use scratch_disk::ScratchDisk;
 pub use simulated_disk::SimulatedDisk;
 pub use task::{BackgroundTask, blocking};
 

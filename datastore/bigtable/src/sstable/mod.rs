@@ -3,7 +3,8 @@
 //! ```text
 //! file    = block* summary summary_bytes:u32le
 //! block   = about 64 KiB of cells, as one LZ4 block
-//! summary = format:u8, then in postcard: each block's place and last position, and the Bloom filter
+//! summary = format:u8, then in postcard: each block's place and last position, the Bloom filter,
+//!           and a census of the cells
 //! ```
 
 mod block;
@@ -15,7 +16,7 @@ pub use block::{BlockCache, block_cache};
 use bloom::Bloom;
 pub use bloom::RowHash;
 use bytes::Bytes;
-use gale_machine::Format;
+use gale_machine::{Format, Micros};
 pub use reader::{Sstable, SstableCursor};
 use serde::{Deserialize, Serialize};
 pub use writer::SstableWriter;
@@ -27,6 +28,27 @@ const BLOCK_BYTES: usize = 64 << 10;
 struct Summary {
     blocks: Vec<BlockEntry>,
     bloom: Bloom,
+    census: Census,
+}
+
+/// How much a major compaction would drop, if it waited until `perished_at`.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Census {
+    pub all: Amount,
+    pub perishable: Amount,
+    pub perished_at: Micros,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Amount {
+    pub cells: u64,
+    pub bytes: u64,
+}
+
+impl Amount {
+    pub fn plus(self, other: Self) -> Self {
+        Self { cells: self.cells + other.cells, bytes: self.bytes + other.bytes }
+    }
 }
 
 #[derive(Serialize, Deserialize)]

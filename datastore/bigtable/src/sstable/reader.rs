@@ -4,7 +4,7 @@ use bytes::Buf;
 use gale_gfs::FileReader;
 
 use super::block::Block;
-use super::{BlockCache, BlockEntry, FORMAT, RowHash, Summary};
+use super::{BlockCache, BlockEntry, Census, FORMAT, RowHash, Summary};
 use crate::cell::CellRef;
 use crate::{Cell, Result};
 
@@ -25,6 +25,10 @@ impl Sstable {
 
     pub fn size_bytes(&self) -> u64 {
         self.file.size()
+    }
+
+    pub fn census(&self) -> Census {
+        self.summary.census
     }
 
     pub fn may_hold(&self, row: RowHash) -> bool {

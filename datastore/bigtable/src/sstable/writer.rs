@@ -1,7 +1,7 @@
 use bytes::{BufMut, Bytes};
 use gale_gfs::FileWriter;
 
-use super::{BLOCK_BYTES, BlockEntry, Bloom, FORMAT, RowHash, Summary};
+use super::{BLOCK_BYTES, BlockEntry, Bloom, Census, FORMAT, RowHash, Summary};
 use crate::Result;
 use crate::cell::CellRef;
 
@@ -39,9 +39,9 @@ impl SstableWriter {
         Ok(())
     }
 
-    pub async fn finish(mut self) -> Result<()> {
+    pub async fn finish(mut self, census: Census) -> Result<()> {
         self.end_block();
-        let summary = FORMAT.encode(&Summary { blocks: self.blocks, bloom: Bloom::of(&self.rows) });
+        let summary = FORMAT.encode(&Summary { blocks: self.blocks, bloom: Bloom::of(&self.rows), census });
         self.unwritten.put_slice(&summary);
         self.unwritten.put_u32_le(summary.len() as u32);
         self.file.append(self.unwritten.into()).await?;

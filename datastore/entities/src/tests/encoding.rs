@@ -1,11 +1,9 @@
 use super::*;
 use crate::rows::Layout;
-use crate::value::ENTITY_FORMAT;
+use crate::value::encode_entity;
 
 fn encoded(value: &Value, direction: Direction) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    direction.push_value(value, &mut bytes);
-    bytes
+    ordered::along(direction, &ordered::value(value))
 }
 
 fn key_value(key: Key) -> Value {
@@ -57,6 +55,19 @@ fn bytes_compare_as_their_values_do_whatever_follows_them() {
 }
 
 #[test]
+fn a_value_reads_back_and_its_end_is_found() {
+    for value in values_in_order() {
+        let bytes = ordered::value(&value);
+        assert_eq!(ordered::value(&ordered::read_value(&bytes).unwrap()), bytes);
+        for direction in [Direction::Ascending, Direction::Descending] {
+            let followed = [encoded(&value, direction), vec![0, 1, 0xFF, 0xFE]].concat();
+            assert_eq!(ordered::value_length(&followed, direction), Some(bytes.len()), "{value:?}");
+            assert!((0..bytes.len()).all(|cut| ordered::value_length(&followed[..cut], direction).is_none()));
+        }
+    }
+}
+
+#[test]
 fn equal_values_share_an_encoding() {
     let up = |value| encoded(&value, Direction::Ascending);
     assert_eq!(up(Value::Double(-0.0)), up(Value::Double(0.0)));
@@ -81,12 +92,20 @@ fn row_keys_keep_their_format() {
     let key = Key::root("K", 2);
     let (owner, path) = ("00000000000000010001", "014b000101800000000000000200");
     assert_eq!(hex::encode(layout.entity(&key)), format!("{owner}450001{path}"));
-    let entries =
-        index::entries(&layout, &key, &vec![("p".into(), Value::Text("v".into()).indexed())]).unwrap();
-    let rows: Vec<_> =
-        entries.iter().map(|(row, entry)| (hex::encode(row), hex::encode(entry.as_bytes()))).collect();
-    let expected = ["4100014b000170000150760001", "4400014b0001700001af89fffe", "4b00014b0001"];
-    assert_eq!(rows, expected.map(|middle| (format!("{owner}{middle}{path}"), "01000e00".to_owned())));
+    let by_p = vec![Order { property: "p".into(), direction: Direction::Descending }];
+    let definition = IndexDefinition::new("K".into(), true, by_p);
+    let indexes =
+        index::IndexSet::new(vec![index::Index { id: 9, definition, state: index::State::Building }]);
+    let properties = vec![("p".into(), Value::Text("v".into()).indexed())];
+    let entries = index::changes(&layout, &indexes, &key, None, Some(&properties)).unwrap();
+    let rows: Vec<_> = entries.iter().map(|(row, cell)| (hex::encode(row), hex::encode(cell))).collect();
+    let expected = [
+        ("4100014b000170000150760001", "0100"),
+        (&format!("4300000000000000090001{path}af89fffe"), "0100"),
+        ("4400014b0001700001af89fffe", "0100"),
+        ("4b00014b0001", "01"),
+    ];
+    assert_eq!(rows, expected.map(|(middle, cell)| (format!("{owner}{middle}{path}"), cell.to_owned())));
 }
 
 #[test]
@@ -102,12 +121,11 @@ fn stored_entities_keep_their_format() {
         (Value::Point { latitude: 1.0, longitude: 2.0 }, "07000000000000f03f0000000000000040"),
         (key_value(Key::root("K", 1).child("L", "n")), "0800000002014b0102014c02016e"),
         (Value::Entity { key: None, properties: vec![] }, "090000"),
-        (Value::Array(vec![Value::Null.unindexed()]), "0a010000"),
+        (Value::Array(vec![Value::Null.unindexed()]), "0a01000000"),
     ];
     for (value, bytes) in values {
         let properties: Properties = vec![("p".into(), value.indexed())];
-        let stored = hex::decode(format!("01010170{bytes}01")).unwrap();
-        assert_eq!(ENTITY_FORMAT.encode(&properties), stored);
-        assert_eq!(ENTITY_FORMAT.decode::<Properties>(&stored).unwrap(), properties);
+        let stored = hex::decode(format!("01010e010170{bytes}0100")).unwrap();
+        assert_eq!(encode_entity(Some(7), &properties), stored);
     }
 }

@@ -5,19 +5,19 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 
 use super::*;
-use crate::timeline::Timeline;
+use crate::timeline::{Snapshot, Timeline};
 
 fn is_pending(future: std::pin::Pin<&mut impl Future>) -> bool {
     future.poll(&mut Context::from_waker(Waker::noop())).is_pending()
 }
 
 async fn transfer(database: &Database, from: i64, to: i64) {
-    let mut transaction = database.begin();
+    let mut transaction = database.begin(None);
     loop {
         let attempt = async {
-            let from_balance = number(&transaction.lookup(&[key(from)]).await?[0]).unwrap();
+            let from_balance = number(&transaction.reader().unwrap().lookup(&[key(from)]).await?[0]).unwrap();
             tokio::task::yield_now().await;
-            let to_balance = number(&transaction.lookup(&[key(to)]).await?[0]).unwrap();
+            let to_balance = number(&transaction.reader().unwrap().lookup(&[key(to)]).await?[0]).unwrap();
             transaction.commit(vec![set(from, from_balance - 1), set(to, to_balance + 1)]).await
         };
         match attempt.await {
@@ -43,10 +43,9 @@ async fn concurrent_transfers_all_finish_and_no_reader_sees_half_of_one() {
                 transfer(&database, from as i64 + 1, to as i64 + 1).await;
                 moved[from] -= 1;
                 moved[to] += 1;
-                let accounts =
-                    database.query(&sorted_by("n", Direction::Ascending)).await.unwrap().entities.clone();
+                let accounts = database.query(&sorted_by("n", Direction::Ascending)).await.unwrap();
                 let balances: Vec<_> =
-                    accounts.into_iter().filter_map(|account| number(&Some(account))).collect();
+                    accounts.rows.iter().filter_map(|row| number(&Some(row.found.clone()))).collect();
                 assert!(
                     balances.len() == 4 && balances.is_sorted() && balances.iter().sum::<i64>() == 0,
                     "{balances:?}"
@@ -67,9 +66,9 @@ async fn concurrent_transfers_all_finish_and_no_reader_sees_half_of_one() {
 #[tokio::test]
 async fn write_skew_is_prevented() {
     let database = database().await;
-    let (mut older, mut younger) = (database.begin(), database.begin());
-    older.lookup(&[key(1)]).await.unwrap();
-    younger.lookup(&[key(2)]).await.unwrap();
+    let (mut older, mut younger) = (database.begin(None), database.begin(None));
+    older.reader().unwrap().lookup(&[key(1)]).await.unwrap();
+    younger.reader().unwrap().lookup(&[key(2)]).await.unwrap();
     older.commit(vec![set(2, 1)]).await.unwrap();
     assert_eq!(younger.commit(vec![set(1, 1)]).await, Err(Error::Contended));
     assert_eq!(read(&database, 1).await, None);
@@ -78,9 +77,9 @@ async fn write_skew_is_prevented() {
 #[tokio::test]
 async fn a_query_keeps_phantoms_out_of_its_range_alone() {
     let database = database().await;
-    let mut transaction = database.begin();
+    let mut transaction = database.begin(None);
     let large = Query { filters: vec![filter("n", Operator::Greater, Value::Integer(10))], ..items() };
-    assert!(transaction.query(&large).await.unwrap().entities.is_empty());
+    assert!(transaction.reader().unwrap().query(&large).await.unwrap().rows.is_empty());
     database.commit(vec![set(1, 5)]).await.unwrap();
 
     let mut phantom = pin!(database.commit(vec![set(2, 50)]));
@@ -88,7 +87,7 @@ async fn a_query_keeps_phantoms_out_of_its_range_alone() {
     // A later commit has been through the log, so the phantom would have been too.
     database.commit(vec![set(3, 6)]).await.unwrap();
     assert!(is_pending(phantom.as_mut()));
-    assert!(transaction.query(&large).await.unwrap().entities.is_empty());
+    assert!(transaction.reader().unwrap().query(&large).await.unwrap().rows.is_empty());
     drop(transaction);
     phantom.await.unwrap();
     assert_eq!(read(&database, 2).await, Some(50));
@@ -96,10 +95,10 @@ async fn a_query_keeps_phantoms_out_of_its_range_alone() {
 
 #[tokio::test]
 async fn an_abandoned_transaction_expires_and_frees_its_locks() {
-    let clock = Arc::new(ManualClock::starting_at(START));
-    let database = open_on(&SimulatedDisk::default(), clock.clone()).await.database(OWNER, "");
-    let mut abandoned = database.begin();
-    abandoned.lookup(&[key(1)]).await.unwrap();
+    let clock = clock();
+    let database = open_on(&SimulatedDisk::default(), clock.clone()).await.database(OWNER);
+    let mut abandoned = database.begin(None);
+    abandoned.reader().unwrap().lookup(&[key(1)]).await.unwrap();
     clock.advance(Duration::from_secs(61));
     database.commit(vec![set(1, 1)]).await.unwrap();
     assert!(abandoned.commit(vec![set(1, 2)]).await.is_err());
@@ -110,19 +109,103 @@ async fn an_abandoned_transaction_expires_and_frees_its_locks() {
 async fn a_commit_that_is_dropped_midway_keeps_its_locks_until_it_lands() {
     let database = database().await;
     database.commit(vec![set(1, 1)]).await.unwrap();
-    let mut older = database.begin();
+    let mut older = database.begin(None);
     assert!(is_pending(pin!(database.commit(vec![set(1, 2), set(2, 2)]))));
-    let seen = older.lookup(&[key(1), key(2)]).await.unwrap();
+    let seen = older.reader().unwrap().lookup(&[key(1), key(2)]).await.unwrap();
     assert_eq!((number(&seen[0]), number(&seen[1])), (Some(2), Some(2)));
 }
 
 #[tokio::test]
 async fn a_strong_read_waits_for_an_earlier_commit_but_not_for_a_later_one() {
-    let timeline = Timeline::above(0);
+    let timeline = Timeline::above(0, 0).await;
     let (first, second, _third) = (timeline.stamp(10), timeline.stamp(20), timeline.stamp(30));
     timeline.finish(second, true);
-    let mut snapshot = pin!(timeline.snapshot());
+    let mut snapshot = pin!(timeline.present(40));
     assert!(is_pending(snapshot.as_mut()));
     timeline.finish(first, true);
-    assert_eq!(snapshot.await, Ok(20));
+    assert_eq!(snapshot.await, Ok(Snapshot { time: 29, version: 20 }));
+}
+
+#[tokio::test]
+async fn write_skew_through_a_query_is_prevented() {
+    let database = database().await;
+    database.commit(vec![set(1, 1), set(2, 1)]).await.unwrap();
+    let on_call = gql("SELECT COUNT(*) FROM Item WHERE n = 1");
+    let (mut older, mut younger) = (database.begin(None), database.begin(None));
+    for doctor in [&mut older, &mut younger] {
+        let count = doctor.reader().unwrap().aggregate(&on_call.query, &on_call.aggregations).await.unwrap();
+        assert_eq!(count.values[0].1, Value::Integer(2));
+    }
+    older.commit(vec![set(1, 0)]).await.unwrap();
+    assert_eq!(younger.commit(vec![set(2, 0)]).await, Err(Error::Contended));
+    assert_eq!(read(&database, 2).await, Some(1));
+}
+
+#[tokio::test]
+async fn a_query_with_a_limit_locks_no_further_than_it_reads() {
+    let database = database().await;
+    database.commit((1..=100).map(|id| set(id, id)).collect()).await.unwrap();
+    let mut transaction = database.begin(None);
+    transaction.reader().unwrap().query(&gql("SELECT * FROM Item ORDER BY n LIMIT 2").query).await.unwrap();
+    database.commit(vec![set(101, 50)]).await.unwrap();
+    transaction.commit(vec![set(1, 0)]).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn of_ten_increments_each_commits_or_is_told_that_it_did_not() {
+    let database = database().await;
+    database.commit(vec![set(1, 0)]).await.unwrap();
+    let increment = |database: Database| async move {
+        let mut transaction = database.begin(None);
+        let count = number(&transaction.reader()?.lookup(&[key(1)]).await?[0]).unwrap();
+        transaction.commit(vec![set(1, count + 1)]).await
+    };
+    let outcomes = (0..10).map(|_| increment(database.clone())).collect::<JoinSet<_>>().join_all().await;
+    let committed = outcomes.iter().filter(|outcome| outcome.is_ok()).count();
+    assert!(committed > 0 && outcomes.iter().all(|outcome| matches!(outcome, Ok(_) | Err(Error::Contended))));
+    assert_eq!(read(&database, 1).await, Some(committed as i64));
+}
+
+#[tokio::test]
+async fn a_read_only_transaction_sees_one_moment_and_holds_nobody_up() {
+    let clock = clock();
+    let database = open_on(&SimulatedDisk::default(), clock.clone()).await.database(OWNER);
+    database.commit(vec![set(1, 1)]).await.unwrap();
+    let mut viewer = database.begin_read_only(None).await.unwrap();
+    viewer.reader().unwrap().lookup(&[key(1)]).await.unwrap();
+    database.commit(vec![set(1, 2), set(2, 2)]).await.unwrap();
+    assert_eq!(number(&viewer.reader().unwrap().lookup(&[key(1)]).await.unwrap()[0]), Some(1));
+    assert_eq!(ids(&viewer.reader().unwrap().query(&items()).await.unwrap()), [1]);
+    assert!(matches!(viewer.commit(vec![set(1, 3)]).await, Err(Error::Invalid(_))));
+
+    let mut busy = database.begin_read_only(None).await.unwrap();
+    for _ in 0..5 {
+        clock.advance(Duration::from_secs(50));
+        busy.reader().unwrap();
+    }
+    clock.advance(Duration::from_secs(21));
+    assert!(busy.is_expired() && matches!(busy.reader(), Err(Error::Invalid(_))));
+}
+
+#[tokio::test]
+async fn the_last_hour_can_be_read() {
+    let clock = clock();
+    let database = open_on(&SimulatedDisk::default(), clock.clone()).await.database(OWNER);
+    let mut times = Vec::new();
+    for mutation in [set(1, 1), set(1, 2), Mutation::delete(key(1))] {
+        clock.advance(Duration::from_secs(60));
+        times.push(database.commit(vec![mutation]).await.unwrap().time);
+    }
+    let read_at =
+        async |time| Ok::<_, Error>(number(&database.reader(Some(time)).await?.lookup(&[key(1)]).await?[0]));
+    for (time, expected) in
+        [(times[0] - 1, None), (times[0], Some(1)), (times[2] - 1, Some(2)), (times[2], None)]
+    {
+        assert_eq!(read_at(time).await, Ok(expected));
+    }
+    clock.advance(Duration::from_secs(3510));
+    assert_eq!(read_at(times[1]).await, Ok(Some(2)));
+    for refused in [times[0], clock.now() + 60_000_000, i64::MIN, i64::MAX] {
+        assert!(matches!(read_at(refused).await, Err(Error::Invalid(_))), "{refused}");
+    }
 }

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use gale_machine::Micros;
 use parking_lot::Mutex;
 
-use crate::value::{footprint_bytes, key_footprint_bytes};
 use crate::{Query, Results};
 
 const ANSWERS_MAX: usize = 8;
@@ -25,11 +24,13 @@ impl RecentAnswers {
             .map(|(.., results)| results.clone())
     }
 
+    /// For when the same query may have to be answered otherwise.
+    pub fn forget(&self) {
+        self.0.lock().clear();
+    }
+
     pub fn remember(&self, at: Micros, query: &Query, results: &Arc<Results>) {
-        let sizes = results
-            .entities
-            .iter()
-            .map(|entity| key_footprint_bytes(&entity.key) + footprint_bytes(&entity.properties));
+        let sizes = results.rows.iter().map(|row| row.found.footprint_bytes() + row.cursor.len());
         if sizes.sum::<usize>() <= ANSWER_BYTES_MAX {
             let mut answers = self.0.lock();
             answers.retain(|(known_at, ..)| *known_at >= at);

@@ -1,0 +1,48 @@
+//! The encodings that one part of a position may have.
+
+use std::ops::Range;
+
+use crate::Operator;
+use crate::ordered::{END, past};
+
+/// Sorted, and none empty.
+pub struct Intervals(Vec<Range<Vec<u8>>>);
+
+impl Intervals {
+    pub fn all() -> Self {
+        Self(std::iter::once(Vec::new()..END.into()).collect())
+    }
+
+    /// Keeps what compares so with `bound`. All that starts with `bound` counts as equal to it.
+    pub fn narrow(&mut self, operator: Operator, bound: Vec<u8>) {
+        let (least, beyond, greatest) = (Vec::new(), past(&bound), END.to_vec());
+        let wanted = match operator {
+            Operator::Equal | Operator::In => [Some(bound..beyond), None],
+            Operator::Less => [Some(least..bound), None],
+            Operator::LessOrEqual => [Some(least..beyond), None],
+            Operator::Greater => [Some(beyond..greatest), None],
+            Operator::GreaterOrEqual => [Some(bound..greatest), None],
+            Operator::NotEqual | Operator::NotIn => [Some(least..bound), Some(beyond..greatest)],
+        };
+        let overlaps = self.0.iter().flat_map(|known| {
+            (wanted.iter().flatten()).map(|wanted| {
+                (&known.start).max(&wanted.start).clone()..(&known.end).min(&wanted.end).clone()
+            })
+        });
+        self.0 = overlaps.filter(|overlap| overlap.start < overlap.end).collect();
+    }
+
+    /// The least that is allowed and not below `part`.
+    pub fn next_from<'a>(&'a self, part: &'a [u8]) -> Option<&'a [u8]> {
+        self.0.iter().find(|interval| part < &interval.end[..]).map(|interval| part.max(&interval.start))
+    }
+
+    pub fn contains(&self, part: &[u8]) -> bool {
+        self.next_from(part) == Some(part)
+    }
+
+    /// From the least that is allowed to just past the greatest.
+    pub fn span(&self) -> Option<Range<&[u8]>> {
+        Some(&self.0.first()?.start[..]..&self.0.last()?.end[..])
+    }
+}

@@ -1,0 +1,252 @@
+//! Turns mutations into changes of rows, under locks, and writes them as one batch.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use gale_bigtable::Batch;
+use gale_machine::Micros;
+use tokio::sync::{OwnedMutexGuard, oneshot};
+
+use super::edit::{Allowance, Before, Edit};
+use crate::coordinator::Coordinator;
+use crate::error::require;
+use crate::index::{self, INDEX_BYTES_MAX, IndexSet, ROW_OVERHEAD_BYTES, Removals};
+use crate::locks::{Holder, Mode};
+use crate::rows::{Mark, VERSIONS};
+use crate::timeline::Stamp;
+use crate::value::{footprint_bytes, pace};
+use crate::{Action, Committed, Error, Key, Mutation, Outcome, Properties, Result, limits};
+
+const SETTLE_RETRY_AFTER: Duration = Duration::from_millis(100);
+/// Index rows can be far larger than their entities, so a database's commits with more than this
+/// go one at a time.
+const LARGE_INDEX_BYTES: usize = 256 << 10;
+const WAIT_TO_BE_LARGE_MAX: Duration = Duration::from_secs(10);
+const TRANSFORMS_MAX: usize = 500;
+/// Stands for the commit's timestamp in an outcome, until it has one.
+const COMMIT_TIME: Micros = Micros::MAX;
+
+/// Mutations that are valid and have complete keys.
+pub struct Commit {
+    mutations: Vec<Mutation>,
+}
+
+/// Rows, and the new cell of each.
+struct Changes {
+    rows: Vec<Vec<u8>>,
+    cells: Vec<Vec<u8>>,
+    index_bytes: usize,
+    /// An index build waits for the commits that hold an older set.
+    indexes: Arc<IndexSet>,
+    turn_to_be_large: Option<OwnedMutexGuard<()>>,
+}
+
+/// By each entity's row, the places of its mutations.
+type Histories = BTreeMap<Vec<u8>, Vec<usize>>;
+
+impl Commit {
+    pub async fn prepare(coordinator: &Coordinator, mut mutations: Vec<Mutation>) -> Result<Self> {
+        let mut allowance = Allowance::default();
+        mutations.iter().try_for_each(|mutation| allowance.spend(check(mutation)?))?;
+        for mutation in mutations.iter_mut().filter(|mutation| !mutation.key.is_complete()) {
+            coordinator.assign_id(&mut mutation.key).await?;
+            mutation.action = Action::Insert;
+        }
+        Ok(Self { mutations })
+    }
+
+    /// Completes what [`apply`](Self::apply) gave.
+    pub fn finish(self, mut committed: Committed) -> Committed {
+        let dated = |time: Micros| if time == COMMIT_TIME { committed.time } else { time };
+        for (outcome, mutation) in committed.outcomes.iter_mut().zip(self.mutations) {
+            outcome.key = mutation.key;
+            (outcome.version, outcome.created) = (dated(outcome.version), outcome.created.map(dated));
+        }
+        committed
+    }
+
+    /// Returns once the commit is durable. If this is dropped, it may still happen, and whole.
+    pub async fn apply(
+        &self,
+        coordinator: &Arc<Coordinator>,
+        holder: Holder,
+        read_since: Option<Removals>,
+    ) -> Result<Committed> {
+        let timeline = coordinator.timeline().await?;
+        if self.mutations.is_empty() {
+            return Ok(Committed { time: coordinator.now(), outcomes: Vec::new(), index_updates: 0 });
+        }
+        let derived = self.lock_and_derive(coordinator, &holder).await;
+        // Without its locks the commit may have judged by rows that were changing.
+        holder.check()?;
+        let (changes, mut committed) = derived?;
+        holder.begin_commit()?;
+        read_since.map_or(Ok(()), |removals| coordinator.owner.catalog.check_none_since(removals))?;
+        committed.time = if changes.rows.is_empty() {
+            timeline.present(coordinator.now()).await?.time
+        } else {
+            let (reply, outcome) = oneshot::channel();
+            tokio::spawn(write(coordinator.clone(), holder, changes, reply));
+            outcome.await.unwrap_or_else(|_| Err(Error::OutcomeUnknown("the node is stopping".into())))?
+        };
+        Ok(committed)
+    }
+
+    async fn lock_and_derive(
+        &self,
+        coordinator: &Coordinator,
+        holder: &Holder,
+    ) -> Result<(Changes, Committed)> {
+        let mut histories = Histories::new();
+        for (place, mutation) in self.mutations.iter().enumerate() {
+            histories.entry(coordinator.layout.entity(&mutation.key)).or_default().push(place);
+        }
+        let (entity_rows, histories): (Vec<_>, Vec<_>) = histories.into_iter().unzip();
+        holder.lock_rows(&entity_rows, Mode::Exclusive).await?;
+
+        let mut changes = Changes::new(coordinator.owner.current_indexes().await?);
+        let (entity_cells, outcomes) = loop {
+            if let Some(derived) = self.derive(coordinator, &entity_rows, &histories, &mut changes).await? {
+                break derived;
+            }
+            changes = Changes::new(changes.indexes);
+            let turn =
+                tokio::time::timeout(WAIT_TO_BE_LARGE_MAX, coordinator.large_commit.clone().lock_owned());
+            let turn =
+                turn.await.map_err(|_| Error::Unavailable("too many large commits are waiting".into()))?;
+            changes.turn_to_be_large = Some(turn);
+        };
+        // Queries in transactions hold ranges of these.
+        holder.lock_rows(&changes.rows, Mode::Exclusive).await?;
+        let committed = Committed { time: COMMIT_TIME, outcomes, index_updates: changes.rows.len() };
+        for (row, cell) in entity_rows.into_iter().zip(entity_cells) {
+            if let Some(cell) = cell {
+                changes.push(row, cell);
+            }
+        }
+        Ok((changes, committed))
+    }
+
+    /// Adds the changes to the indexes, and gives each entity's new cell and each mutation's outcome.
+    /// `None` if the commit is large, and has no turn.
+    async fn derive(
+        &self,
+        coordinator: &Coordinator,
+        entity_rows: &[Vec<u8>],
+        histories: &[Vec<usize>],
+        changes: &mut Changes,
+    ) -> Result<Option<(Vec<Option<Vec<u8>>>, Vec<Outcome>)>> {
+        let (now, mut allowance) = (coordinator.now(), Allowance::default());
+        let mut outcomes: Vec<_> = self.mutations.iter().map(|_| Outcome::default()).collect();
+        let mut entity_cells = Vec::with_capacity(entity_rows.len());
+        for (row, history) in entity_rows.iter().zip(histories) {
+            let key = &self.mutations[history[0]].key;
+            let before = Before::decode(key, coordinator.table.get(row, VERSIONS, Micros::MAX).await?)?;
+            let mut edit = Edit::of(&before);
+            for &place in history {
+                edit.apply(&self.mutations[place], now, &mut allowance, &mut outcomes[place])?;
+            }
+            let (cell, after) = (edit.changed_cell(), edit.properties.as_deref());
+            if cell.is_some() {
+                changes.add_index_changes(coordinator, key, before.properties(), after)?;
+            }
+            if changes.index_bytes > LARGE_INDEX_BYTES && changes.turn_to_be_large.is_none() {
+                return Ok(None);
+            }
+            let unchanged = before.entity.as_ref().filter(|_| cell.is_none());
+            for &place in history {
+                outcomes[place].version = unchanged.map_or(COMMIT_TIME, |stored| stored.version);
+                outcomes[place].created = after.map(|_| edit.created.unwrap_or(COMMIT_TIME));
+            }
+            entity_cells.push(cell);
+            pace(before.properties().into_iter().chain(after).map(footprint_bytes).sum()).await;
+        }
+        Ok(Some((entity_cells, outcomes)))
+    }
+}
+
+/// Gives the mutation's size.
+fn check(mutation: &Mutation) -> Result<usize> {
+    let Mutation { action, key, properties, transforms, .. } = mutation;
+    if matches!(action, Action::Update | Action::Delete) {
+        limits::check_own_key(key)?;
+    }
+    require(transforms.len() <= TRANSFORMS_MAX, || {
+        format!("the entity {key} has over {TRANSFORMS_MAX} transforms")
+    })?;
+    require(transforms.is_empty() || *action != Action::Delete, || {
+        format!("the deletion of {key} cannot have transforms")
+    })?;
+    let entity_bytes = limits::check_entity(key, properties)?;
+    transforms.iter().try_fold(entity_bytes, |size_bytes, transform| Ok(size_bytes + transform.check()?))
+}
+
+impl Changes {
+    fn new(indexes: Arc<IndexSet>) -> Self {
+        Self { rows: Vec::new(), cells: Vec::new(), index_bytes: 0, indexes, turn_to_be_large: None }
+    }
+
+    fn add_index_changes(
+        &mut self,
+        coordinator: &Coordinator,
+        key: &Key,
+        before: Option<&Properties>,
+        after: Option<&Properties>,
+    ) -> Result<()> {
+        for (row, cell) in index::changes(&coordinator.layout, &self.indexes, key, before, after)? {
+            self.push(row, cell);
+        }
+        // Twice an entity's most, so that any entity can be replaced by any other.
+        require(self.index_bytes <= 2 * INDEX_BYTES_MAX, || {
+            format!(
+                "a commit may change at most {} MiB of index entries; write in smaller batches",
+                INDEX_BYTES_MAX >> 19
+            )
+        })
+    }
+
+    fn push(&mut self, row: Vec<u8>, cell: Vec<u8>) {
+        self.index_bytes += row.len() + ROW_OVERHEAD_BYTES;
+        self.rows.push(row);
+        self.cells.push(cell);
+    }
+
+    fn to_batch(&self, coordinator: &Coordinator, stamp: &Stamp) -> Result<Batch> {
+        let Coordinator { table, layout, .. } = coordinator;
+        let mut batch = Batch::default();
+        for (row, cell) in self.rows.iter().zip(&self.cells) {
+            batch.set(table, row, VERSIONS, stamp.timestamp, cell)?;
+        }
+        if let Some(ceiling) = stamp.new_ceiling {
+            layout.raise_mark(&mut batch, table, Mark::TimestampCeiling, ceiling)?;
+        }
+        Ok(batch)
+    }
+}
+
+/// Runs as its own task: once a commit has a timestamp, it keeps its locks until its fate is known.
+async fn write(
+    coordinator: Arc<Coordinator>,
+    holder: Holder,
+    changes: Changes,
+    reply: oneshot::Sender<Result<Micros>>,
+) {
+    let Ok(timeline) = coordinator.timeline().await else { unreachable!("the caller started it") };
+    let bigtable = coordinator.table.bigtable();
+    let stamp = timeline.stamp(bigtable.clock().now());
+    let outcome = match changes.to_batch(&coordinator, &stamp) {
+        Ok(batch) => bigtable.write(batch).await.map(|()| stamp.timestamp).map_err(Error::from),
+        Err(error) => Err(error),
+    };
+    if let Err(Error::OutcomeUnknown(_)) = outcome {
+        let _ = reply.send(outcome);
+        while bigtable.settle().await.is_err() {
+            tokio::time::sleep(SETTLE_RETRY_AFTER).await;
+        }
+        return timeline.finish(stamp, false);
+    }
+    timeline.finish(stamp, outcome.is_ok());
+    drop(holder);
+    let _ = reply.send(outcome);
+}

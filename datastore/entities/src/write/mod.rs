@@ -1,0 +1,90 @@
+//! What a commit is asked to do, and what it answers.
+
+mod commit;
+mod edit;
+mod ids;
+mod transform;
+
+pub(crate) use commit::Commit;
+use gale_machine::Micros;
+pub(crate) use ids::Ids;
+pub use transform::{Change, Transform};
+
+use crate::value::{footprint_bytes, key_footprint_bytes};
+use crate::{Entity, Key, Mask, Properties, Value};
+
+#[derive(Clone, Debug)]
+pub struct Mutation {
+    pub action: Action,
+    pub key: Key,
+    pub properties: Properties,
+    /// Only what lies inside it is written, and the rest stays as it is stored.
+    pub mask: Option<Mask>,
+    /// Applied in order, after the write.
+    pub transforms: Vec<Transform>,
+    pub condition: Option<Condition>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Fails if the entity exists.
+    Insert,
+    /// Fails unless the entity exists.
+    Update,
+    Upsert,
+    /// Deleting nothing succeeds.
+    Delete,
+}
+
+/// The entity must be as it was at this version when the commit begins. Zero means absent.
+#[derive(Clone, Copy, Debug)]
+pub struct Condition {
+    pub version: Micros,
+    pub on_conflict: OnConflict,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnConflict {
+    SkipMutation,
+    FailCommit,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Committed {
+    pub time: Micros,
+    /// One for each mutation.
+    pub outcomes: Vec<Outcome>,
+    pub index_updates: usize,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Outcome {
+    /// With its id, if the commit chose one.
+    pub key: Key,
+    /// The entity's after the commit. A write that changes nothing keeps the one it had.
+    pub version: Micros,
+    /// `None` if the entity does not exist after the commit.
+    pub created: Option<Micros>,
+    /// The condition did not hold, so the mutation was skipped.
+    pub conflicted: bool,
+    /// What each transform left in its property; null for those on arrays.
+    pub transformed: Vec<Value>,
+}
+
+impl Mutation {
+    pub fn new(action: Action, Entity { key, properties }: Entity) -> Self {
+        Self { action, key, properties, mask: None, transforms: Vec::new(), condition: None }
+    }
+
+    pub fn delete(key: Key) -> Self {
+        Self::new(Action::Delete, Entity { key, properties: Properties::new() })
+    }
+
+    /// About how much memory it takes.
+    pub fn footprint_bytes(&self) -> usize {
+        key_footprint_bytes(&self.key)
+            + footprint_bytes(&self.properties)
+            + self.mask.as_ref().map_or(0, Mask::footprint_bytes)
+            + self.transforms.iter().map(Transform::footprint_bytes).sum::<usize>()
+    }
+}
