@@ -1,11 +1,14 @@
 //! An app's share of the node, and the services that its instances reach.
 
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use gale_entities::Database;
 use gale_services::logs::AppLog;
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::budget::Budget;
@@ -14,12 +17,15 @@ use crate::{Failure, Settings};
 
 /// App Engine's `max_pending_latency`.
 const QUEUE_WAIT_MAX: Duration = Duration::from_secs(10);
+const HELD_DATABASES_MAX: usize = 64;
 
 /// All of an app's versions share one.
 pub struct Tenant {
     pub(crate) pool: Arc<Pool>,
     pub(crate) memory: Budget,
-    pub(crate) database: Database,
+    default_database: Database,
+    /// A database that nobody holds must start again, which takes a write.
+    named_databases: Mutex<HashMap<String, Database>>,
     pub(crate) log: AppLog,
     running: Semaphore,
     queue_room: AtomicUsize,
@@ -39,12 +45,26 @@ impl Tenant {
         Self {
             pool,
             memory: Budget::of(settings.app_memory_bytes),
-            database,
+            default_database: database,
+            named_databases: Mutex::default(),
             log,
             running: Semaphore::new(settings.app_instances as usize),
             queue_room: settings.app_queue.into(),
             turns: Semaphore::new(settings.cores),
         }
+    }
+
+    pub(crate) fn database(&self, name: &str) -> gale_entities::Result<Cow<'_, Database>> {
+        if name.is_empty() {
+            return Ok(Cow::Borrowed(&self.default_database));
+        }
+        let database = self.default_database.sibling(name)?;
+        let mut held = self.named_databases.lock();
+        if held.len() >= HELD_DATABASES_MAX {
+            held.clear();
+        }
+        held.insert(name.into(), database.clone());
+        Ok(Cow::Owned(database))
     }
 
     /// Requests are admitted in the order in which they came.

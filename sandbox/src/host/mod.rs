@@ -1,10 +1,8 @@
 //! What the host keeps for one instance. Every import finds its app here, never in an argument.
 
-mod conversion;
 mod datastore;
 mod log;
 mod memory;
-mod packing;
 mod response_stream;
 mod wasi;
 

@@ -25,11 +25,13 @@ pub enum ErrorKind {
     AlreadyExists,
     /// 404.
     NotFound,
+    /// The entity no longer has the version that the write asked for. 409.
+    Conflict,
     /// A key, an entity or a query breaks a rule or a limit. 500.
     Invalid,
     /// A cursor is damaged, or comes from another query. 400.
     InvalidCursor,
-    /// The query needs a composite index. 500.
+    /// The query needs a composite index that is absent or not ready. 500.
     NeedsIndex,
     /// A value does not fit the Rust type, or the type does not fit Datastore. 500.
     Conversion,
@@ -51,7 +53,7 @@ impl Error {
         let status = match kind {
             ErrorKind::InvalidCursor => StatusCode::BAD_REQUEST,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
-            ErrorKind::AlreadyExists => StatusCode::CONFLICT,
+            ErrorKind::AlreadyExists | ErrorKind::Conflict => StatusCode::CONFLICT,
             ErrorKind::Contended | ErrorKind::Unavailable | ErrorKind::OutcomeUnknown => {
                 StatusCode::SERVICE_UNAVAILABLE
             }

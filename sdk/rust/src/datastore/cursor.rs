@@ -12,7 +12,7 @@ use crate::{Error, ErrorKind};
 
 /// Where a query over `T` left off. It is text that is safe in a URL or in JSON, and it stays
 /// valid while entities come and go. It is not encrypted: it holds the last entity's key, and the
-/// value by which that was sorted.
+/// values by which that was sorted.
 pub struct Cursor<T> {
     pub(super) bytes: Vec<u8>,
     kind: PhantomData<fn() -> T>,

@@ -16,11 +16,16 @@ pub fn from_properties<T: DeserializeOwned>(properties: &[Property]) -> Result<T
     T::deserialize(Node::Entity(properties))
 }
 
+pub fn from_property<T: DeserializeOwned>(property: &Property) -> Result<T> {
+    T::deserialize(Node::of(property)).map_err(|error| error.inside(&property.name))
+}
+
 #[derive(Clone, Copy)]
 enum Node<'a> {
     Single(&'a Single),
     Entity(&'a [Property]),
     Array(&'a [Property]),
+    Vector(&'a [f64]),
 }
 
 impl<'a> Node<'a> {
@@ -29,6 +34,7 @@ impl<'a> Node<'a> {
             Value::Single(value) => Self::Single(value),
             Value::Entity(_, properties) => Self::Entity(properties),
             Value::Array(elements) => Self::Array(elements),
+            Value::Vector(numbers) => Self::Vector(numbers),
         }
     }
 }
@@ -42,6 +48,7 @@ impl<'de> de::Deserializer<'de> for Node<'de> {
             Self::Array(elements) => {
                 SeqDeserializer::new(elements.iter().map(Self::of)).deserialize_any(visitor)
             }
+            Self::Vector(numbers) => SeqDeserializer::new(numbers.iter().copied()).deserialize_any(visitor),
             Self::Single(Single::Integer(number)) => visitor.visit_i64(*number),
             Self::Single(Single::Boolean(truth)) => visitor.visit_bool(*truth),
             Self::Single(Single::Double(number)) => visitor.visit_f64(*number),

@@ -10,7 +10,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::{Entity, host};
+use super::{Entity, Row, host, partition};
 use crate::Error;
 
 /// Datastore's serializer knows a key by this name.
@@ -21,7 +21,8 @@ const TEXT_VERSION: u8 = 1;
 /// The name of a `T`: a number or a string, perhaps below a parent.
 ///
 /// In an entity it is stored as a key. Elsewhere it is text that is safe in a URL, so
-/// `Path<Key<T>>` works as an axum extractor. Anyone can make up such text: it grants nothing.
+/// `Path<Key<T>>` works as an axum extractor. Anyone can make up such text: it grants nothing,
+/// and it may name any namespace or database.
 pub struct Key<T> {
     raw: host::Key,
     kind: PhantomData<fn() -> T>,
@@ -38,11 +39,42 @@ impl<T: Entity> Key<T> {
         Self::from_raw(extend::<T>(None, host::Id::Number(id)))
     }
 
-    /// The same key, below `parent`.
-    pub fn under(self, parent: &Key<impl Entity>) -> Self {
+    pub(super) fn unassigned(parent: Option<&host::Key>) -> host::Key {
+        extend::<T>(parent, host::Id::Unassigned)
+    }
+
+    fn checked(raw: host::Key) -> Option<Self> {
+        (raw.path.last()?.kind == T::KIND).then(|| Self::from_raw(raw))
+    }
+}
+
+impl Key<Row> {
+    /// `None` unless it is the key of a `T`.
+    pub fn of<T: Entity>(&self) -> Option<Key<T>> {
+        Key::checked(self.raw.clone())
+    }
+}
+
+impl<T> Key<T> {
+    /// The same key, below `parent` and in its namespace and database.
+    pub fn under(self, parent: &Key<impl Sized>) -> Self {
         let mut raw = parent.raw.clone();
         raw.path.extend(self.raw.path);
         Self::from_raw(raw)
+    }
+
+    pub fn kind(&self) -> &str {
+        self.raw.path.last().map_or("", |element| &element.kind)
+    }
+
+    /// Empty for the default one.
+    pub fn namespace(&self) -> &str {
+        self.raw.partition.as_ref().map_or("", |partition| &partition.namespace)
+    }
+
+    /// Empty for the default one.
+    pub fn database(&self) -> &str {
+        self.raw.partition.as_ref().map_or("", |partition| &partition.database)
     }
 
     pub fn id(&self) -> Option<i64> {
@@ -60,10 +92,6 @@ impl<T: Entity> Key<T> {
         Key::checked(raw)
     }
 
-    pub(super) fn unassigned(parent: Option<&host::Key>) -> host::Key {
-        extend::<T>(parent, host::Id::Unassigned)
-    }
-
     pub(super) fn from_raw(raw: host::Key) -> Self {
         Self { raw, kind: PhantomData }
     }
@@ -71,16 +99,22 @@ impl<T: Entity> Key<T> {
     pub(super) fn raw(&self) -> &host::Key {
         &self.raw
     }
-
-    fn checked(raw: host::Key) -> Option<Self> {
-        (raw.path.last()?.kind == T::KIND).then(|| Self::from_raw(raw))
-    }
 }
 
 fn extend<T: Entity>(parent: Option<&host::Key>, id: host::Id) -> host::Key {
-    let mut key = parent.cloned().unwrap_or(host::Key { partition: None, path: Vec::new() });
+    let mut key =
+        parent.cloned().unwrap_or_else(|| host::Key { partition: partition::current(), path: Vec::new() });
     key.path.push(host::Element { kind: T::KIND.into(), id });
     key
+}
+
+pub(super) fn describe(key: &host::Key) -> String {
+    let element = |element: &host::Element| match &element.id {
+        host::Id::Unassigned => format!("{}()", element.kind),
+        host::Id::Number(number) => format!("{}({number})", element.kind),
+        host::Id::Name(name) => format!("{}({name:?})", element.kind),
+    };
+    key.path.iter().map(element).collect::<Vec<_>>().join("/")
 }
 
 /// An element has either a name or a number.
@@ -111,10 +145,8 @@ pub(super) fn from_text(text: &str) -> Option<host::Key> {
         (0, name) => Some(host::Element { kind: kind.into(), id: host::Id::Name(name.into()) }),
         _ => None,
     };
-    let partition = partition.map(|(project, database, namespace)| host::Partition {
-        project: project.into(),
-        database: database.into(),
-        namespace: namespace.into(),
+    let partition = partition.filter(|parts| *parts != ("", "", "")).map(|(project, database, namespace)| {
+        host::Partition { project: project.into(), database: database.into(), namespace: namespace.into() }
     });
     Some(host::Key { partition, path: path.into_iter().map(element).collect::<Option<_>>()? })
 }
@@ -141,12 +173,7 @@ impl<T> Hash for Key<T> {
 
 impl<T> fmt::Debug for Key<T> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let element = |element: &host::Element| match &element.id {
-            host::Id::Unassigned => format!("{}()", element.kind),
-            host::Id::Number(number) => format!("{}({number})", element.kind),
-            host::Id::Name(name) => format!("{}({name:?})", element.kind),
-        };
-        out.write_str(&self.raw.path.iter().map(element).collect::<Vec<_>>().join("/"))
+        out.write_str(&describe(&self.raw))
     }
 }
 

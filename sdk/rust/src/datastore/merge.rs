@@ -31,7 +31,7 @@ pub fn keep_unknown<T: Entity>(stored: Vec<Property>, new: &mut Vec<Property>) -
 
 fn holds_entity(value: &Value) -> bool {
     match value {
-        Value::Single(_) => false,
+        Value::Single(_) | Value::Vector(_) => false,
         Value::Entity(..) => true,
         Value::Array(elements) => elements.iter().any(|element| holds_entity(&element.value)),
     }
@@ -48,7 +48,10 @@ fn merge_entity(stored: &[Property], read_back: &[Property], new: &mut Vec<Prope
             (Some(same), Some(&read_back)) if !property.is_declared.get() && same.value == *read_back => {
                 *same = Property { indexed: property.indexed && same.indexed, ..property.clone() };
             }
-            (Some(edited), Some(read_back)) => {
+            (Some(edited), Some(&read_back)) => {
+                if edited.value == *read_back {
+                    edited.meaning = property.meaning;
+                }
                 merge_value(&property.value, read_back, &mut edited.value)
                     .map_err(|error| error.inside(&property.name))?;
             }

@@ -28,11 +28,18 @@
 //! Every read sees every write that has returned, and a write is durable when it returns. A call
 //! that writes several entities writes all or none.
 
+mod change;
 mod cursor;
 mod de;
+mod geo_point;
 mod key;
 mod merge;
+mod metadata;
+mod partition;
 mod query;
+mod reads;
+mod results;
+mod row;
 mod ser;
 mod shape;
 #[cfg(test)]
@@ -40,18 +47,33 @@ mod tests;
 mod transaction;
 mod unpack;
 mod value;
+mod vector;
+mod version;
+mod writes;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use change::{Change, change};
 pub use cursor::Cursor;
+pub use geo_point::GeoPoint;
 pub use key::Key;
-pub use query::{Page, Query};
-pub use transaction::transaction;
+pub use metadata::{kinds, namespaces, properties};
+pub use partition::{in_database, in_namespace};
+pub use query::Query;
+pub use reads::{get, get_all, get_part, get_versioned};
+pub use results::{Explanation, Iter, Page};
+pub use row::Row;
+pub use transaction::{as_of, snapshot, transaction};
+pub use vector::{Distance, Vector};
+pub use version::Version;
+pub use writes::{
+    add, add_all, add_child, allocate, delete, delete_all, delete_if, insert, put, put_all, put_if, replace,
+    reserve, update,
+};
 
 use crate::platform::datastore as host;
 use crate::{Error, ErrorKind, Result};
-use transaction::Write;
 use value::Property;
 
 /// A struct that Datastore can hold. Each of its fields is a property.
@@ -65,84 +87,14 @@ pub trait Entity: Serialize + DeserializeOwned {
 
     /// A query for every entity of this kind.
     fn query() -> Query<Self> {
-        Query::new()
+        Query::of_entity()
     }
-}
 
-pub fn get<T: Entity>(key: &Key<T>) -> Result<Option<T>> {
-    Ok(get_all([key])?.pop().flatten())
-}
-
-/// Gives an answer for each key, in order.
-pub fn get_all<'a, T: Entity + 'a>(keys: impl IntoIterator<Item = &'a Key<T>>) -> Result<Vec<Option<T>>> {
-    let keys: Vec<_> = keys.into_iter().collect();
-    let found = transaction::read(&keys.iter().map(|key| key.raw().clone()).collect::<Vec<_>>())?;
-    keys.iter()
-        .zip(found)
-        .map(|(key, properties)| properties.map(|properties| decode(key, &properties)).transpose())
-        .collect()
-}
-
-/// Stores a new entity under an id that Datastore chooses.
-pub fn add<T: Entity>(entity: &T) -> Result<Key<T>> {
-    Ok(add_all([entity])?.remove(0))
-}
-
-pub fn add_all<'a, T: Entity + 'a>(entities: impl IntoIterator<Item = &'a T>) -> Result<Vec<Key<T>>> {
-    insert_all(entities.into_iter().map(|entity| (Key::<T>::unassigned(None), entity)))
-}
-
-/// As [`add`], with a key below `parent`, which [`Query::ancestor`] then finds.
-pub fn add_child<T: Entity>(parent: &Key<impl Entity>, entity: &T) -> Result<Key<T>> {
-    Ok(insert_all([(Key::<T>::unassigned(Some(parent.raw())), entity)])?.remove(0))
-}
-
-/// Stores a new entity, and fails with [`ErrorKind::AlreadyExists`] if the key is taken.
-pub fn insert<T: Entity>(key: &Key<T>, entity: &T) -> Result<()> {
-    insert_all([(key.raw().clone(), entity)]).map(drop)
-}
-
-/// Stores the entity. Any stored property that `T` does not know is kept, so that an older
-/// version of the app cannot erase what a newer one wrote.
-pub fn put<T: Entity>(key: &Key<T>, entity: &T) -> Result<()> {
-    put_all([(key, entity)])
-}
-
-pub fn put_all<'a, T: Entity + 'a>(entities: impl IntoIterator<Item = (&'a Key<T>, &'a T)>) -> Result<()> {
-    let (keys, entities): (Vec<_>, Vec<_>) =
-        entities.into_iter().map(|(key, entity)| (key.raw().clone(), entity)).unzip();
-    transaction(|| {
-        let mut writes = Vec::with_capacity(keys.len());
-        for ((key, entity), stored) in keys.iter().zip(&entities).zip(transaction::read(&keys)?) {
-            let mut properties = encode(*entity)?;
-            if let Some(stored) = stored {
-                merge::keep_unknown::<T>(stored, &mut properties)?;
-            }
-            writes.push(Write::Upsert(key.clone(), properties));
-        }
-        transaction::write(writes).map(drop)
-    })
-}
-
-/// Stores exactly this entity, without reading what was there. Properties that `T` lacks are lost.
-pub fn replace<T: Entity>(key: &Key<T>, entity: &T) -> Result<()> {
-    transaction::write(vec![Write::Upsert(key.raw().clone(), encode(entity)?)]).map(drop)
-}
-
-/// Deleting nothing succeeds. The entity's children stay.
-pub fn delete<T: Entity>(key: &Key<T>) -> Result<()> {
-    delete_all([key])
-}
-
-pub fn delete_all<'a, T: Entity + 'a>(keys: impl IntoIterator<Item = &'a Key<T>>) -> Result<()> {
-    transaction::write(keys.into_iter().map(|key| Write::Delete(key.raw().clone())).collect()).map(drop)
-}
-
-fn insert_all<'a, T: Entity + 'a>(
-    entities: impl IntoIterator<Item = (host::Key, &'a T)>,
-) -> Result<Vec<Key<T>>> {
-    let writes = entities.into_iter().map(|(key, entity)| Ok(Write::Insert(key, encode(entity)?)));
-    Ok(transaction::write(writes.collect::<Result<_>>()?)?.into_iter().map(Key::from_raw).collect())
+    /// A query for this kind in GQL, such as `SELECT * FROM Post WHERE author = @author`. Give it
+    /// values with [`Query::bind`], and never paste them into the text.
+    fn gql(text: &str) -> Query<Self> {
+        Query::of_entity().with_gql(text)
+    }
 }
 
 fn encode<T: Entity>(entity: &T) -> Result<Vec<Property>> {
@@ -160,7 +112,8 @@ fn encode<T: Entity>(entity: &T) -> Result<Vec<Property>> {
     Ok(properties)
 }
 
-fn decode<T: Entity>(key: &Key<T>, properties: &[Property]) -> Result<T> {
-    de::from_properties(properties)
-        .map_err(|cause| Error::of(ErrorKind::Conversion, format!("cannot read {key:?}: {cause}")))
+fn decode<T: DeserializeOwned>(key: &host::Key, properties: Vec<Property>) -> Result<T> {
+    de::from_properties(&properties).map_err(|cause| {
+        Error::of(ErrorKind::Conversion, format!("cannot read {}: {cause}", key::describe(key)))
+    })
 }

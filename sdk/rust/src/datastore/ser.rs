@@ -3,8 +3,8 @@
 use serde::ser::{self, Serialize};
 
 use super::host::Value as Single;
-use super::key;
 use super::value::{Mismatch, Property, Value};
+use super::{GeoPoint, de, geo_point, key, vector};
 use crate::{Timestamp, timestamp};
 
 type Result<T> = std::result::Result<T, Mismatch>;
@@ -106,6 +106,11 @@ impl ser::Serializer for Serializer {
             (key::SERDE_NAME, Value::Single(Single::Text(text))) => {
                 Value::Single(Single::Key(key::from_text(&text).ok_or(Mismatch::new("the key is damaged"))?))
             }
+            (geo_point::SERDE_NAME, value) => {
+                let GeoPoint { latitude, longitude } = de::from_property(&Property::new("", value))?;
+                Value::Single(Single::Point((latitude, longitude)))
+            }
+            (vector::SERDE_NAME, value) => Value::Vector(de::from_property(&Property::new("", value))?),
             (_, value) => value,
         })
     }

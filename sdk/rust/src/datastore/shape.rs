@@ -26,12 +26,12 @@ pub fn of<T: DeserializeOwned>(path: &str) -> Shape {
 }
 
 /// Datastore sorts by type before value, so a filter of another type would match all or nothing.
-pub fn fit<T: DeserializeOwned>(path: &str, value: Value) -> Result<Value, String> {
-    match (of::<T>(path), value) {
+pub fn fit(shape: Shape, path: &str, value: Value) -> Result<Value, String> {
+    match (shape, value) {
         (Shape::Double, Value::Integer(number)) => Ok(Value::Double(number as f64)),
         (Shape::Timestamp, Value::Text(text)) => match text.parse::<Timestamp>() {
             Ok(moment) => Ok(Value::Timestamp(moment.as_micros())),
-            Err(error) => Err(format!("`{path}` is a timestamp, and the filter's text is not: {error}")),
+            Err(error) => Err(format!("`{path}` is a timestamp, and this text is not: {error}")),
         },
         (Shape::Open | Shape::Undeclared, value)
         | (_, value @ Value::Null)
@@ -39,7 +39,39 @@ pub fn fit<T: DeserializeOwned>(path: &str, value: Value) -> Result<Value, Strin
         | (Shape::Double, value @ Value::Double(_))
         | (Shape::Boolean, value @ Value::Boolean(_))
         | (Shape::Timestamp, value @ Value::Timestamp(_)) => Ok(value),
-        (shape, _) => Err(format!("`{path}` is of the type {shape}, and the filter's value is not")),
+        (shape, _) => Err(format!("`{path}` is of the type {shape}, and the value given is not")),
+    }
+}
+
+/// The names of a struct's fields, aliases included. Empty for a type that does not list them.
+pub fn fields<T: DeserializeOwned>() -> &'static [&'static str] {
+    let mut names = &[][..];
+    let _ = T::deserialize(FieldNames(&mut names));
+    names
+}
+
+struct FieldNames<'a>(&'a mut &'static [&'static str]);
+
+impl<'de> de::Deserializer<'de> for FieldNames<'_> {
+    type Error = Shape;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Shape> {
+        Err(Shape::Open)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        fields: &'static [&'static str],
+        _: V,
+    ) -> Result<V::Value, Shape> {
+        *self.0 = fields;
+        Err(Shape::Open)
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option unit
+        unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
     }
 }
 

@@ -55,7 +55,7 @@ fn everything() -> Everything {
 #[test]
 fn an_entity_comes_back_as_it_was_stored() {
     let properties = encode(&everything()).unwrap();
-    assert_eq!(decode(&Key::<Everything>::with_id(1), &properties).unwrap(), everything());
+    assert_eq!(decode::<Everything>(Key::<Everything>::with_id(1).raw(), properties).unwrap(), everything());
 }
 
 #[test]
@@ -77,7 +77,7 @@ fn timestamps_and_keys_are_stored_as_such_and_are_text_in_json() {
 #[test]
 fn a_mismatch_names_the_entity_and_the_property() {
     let stored = ser::to_properties(&json!({"lines": [{"item": 5}]})).unwrap();
-    let error = decode(&Key::<Order>::named("x"), &stored).unwrap_err();
+    let error = decode::<Order>(Key::<Order>::named("x").raw(), stored).unwrap_err();
     assert!(
         error.to_string().starts_with("cannot read Order(\"x\"): in `lines.item`, invalid type"),
         "{error}"
@@ -158,11 +158,36 @@ fn unknown_properties_follow_their_elements_through_an_array() {
 
 #[test]
 fn an_unknown_property_keeps_its_type_and_its_indexing() {
-    let unknown =
-        Property { indexed: false, ..Property::new("place", Value::Single(host::Value::Point((1.0, 2.0)))) };
+    let unknown = Property {
+        indexed: false,
+        meaning: 9,
+        ..Property::new("place", Value::Single(host::Value::Point((1.0, 2.0))))
+    };
     let mut properties = Vec::new();
     merge::keep_unknown::<Order>(vec![unknown.clone()], &mut properties).unwrap();
     assert_eq!(value::to_fields(properties), value::to_fields(vec![unknown]));
+}
+
+#[test]
+fn points_and_vectors_are_stored_as_such_and_are_plain_in_json() {
+    let both = (GeoPoint { latitude: 1.0, longitude: -2.5 }, Vector(vec![0.5, 3.0]));
+    let stored = Property::new("both", ser::to_value(&both).unwrap());
+    let expected = [Value::Single(host::Value::Point((1.0, -2.5))), Value::Vector(vec![0.5, 3.0])];
+    assert_eq!(stored.value, Value::Array(expected.map(|value| Property::new("", value)).into()));
+    assert_eq!(de::from_property::<(GeoPoint, Vector)>(&stored).unwrap(), both);
+
+    let json = serde_json::to_value(&both).unwrap();
+    assert_eq!(json, json!([{"latitude": 1.0, "longitude": -2.5}, [0.5, 3.0]]));
+    assert_eq!(serde_json::from_value::<(GeoPoint, Vector)>(json).unwrap(), both);
+}
+
+#[test]
+fn a_key_keeps_the_namespace_and_database_in_which_it_was_made() {
+    let key = in_database("archive", || in_namespace("acme", || Key::<Order>::with_id(1)));
+    let child: Key<Order> = Key::<Order>::with_id(2).under(&key).to_string().parse().unwrap();
+    assert_eq!((child.database(), child.namespace()), ("archive", "acme"));
+    assert_eq!(in_namespace("acme", || in_namespace("", || Key::with_id(1))), Key::<Order>::with_id(1));
+    assert_ne!(key, Key::with_id(1));
 }
 
 #[test]
@@ -220,7 +245,7 @@ fn a_filter_takes_the_type_of_its_field_or_is_refused() {
         count: u8,
     }
     use host::Value::*;
-    let fit = shape::fit::<Item>;
+    let fit = |path, value| shape::fit(shape::of::<Item>(path), path, value);
     assert_eq!(fit("prices", Integer(100)).unwrap(), Double(100.0));
     assert_eq!(fit("prices", Null).unwrap(), Null);
     assert_eq!(fit("inner.at", Text("1970-01-01T00:00:01Z".into())).unwrap(), Timestamp(1_000_000));

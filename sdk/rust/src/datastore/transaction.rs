@@ -3,22 +3,24 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
+use super::unpack::{self, Outcome, Stored};
 use super::value::{self, Property};
-use super::{host, key, unpack};
-use crate::{Error, ErrorKind, IS_HOSTED, Result};
+use super::{host, key};
+use crate::{Error, ErrorKind, IS_HOSTED, Result, Timestamp};
 
 const ATTEMPTS_MAX: u32 = 32;
-const KEYS_PER_CALL_MAX: usize = 1000;
+pub const KEYS_PER_CALL_MAX: usize = 1000;
 
-pub enum Write {
-    Insert(host::Key, Vec<Property>),
-    Upsert(host::Key, Vec<Property>),
-    Delete(host::Key),
+pub struct Write {
+    /// Without its fields.
+    pub mutation: host::Mutation,
+    pub properties: Vec<Property>,
 }
 
 #[derive(Default)]
 struct Attempt {
     id: host::Transaction,
+    is_read_only: bool,
     writes: Vec<Write>,
     /// The places in `writes` of each key's writes, by the key's text.
     places: HashMap<String, Vec<usize>>,
@@ -43,7 +45,7 @@ pub fn transaction<T>(mut work: impl FnMut() -> Result<T>) -> Result<T> {
                 .with_borrow_mut(|outer| outer.iter_mut().for_each(|outer| outer.undo_after(earlier_writes)))
         });
     }
-    let id = call(|_| host::begin())?;
+    let id = call(|_| host::begin(host::Access::ReadWrite))?;
     let mut attempts = 0;
     loop {
         attempts += 1;
@@ -71,6 +73,26 @@ pub fn transaction<T>(mut work: impl FnMut() -> Result<T>) -> Result<T> {
     }
 }
 
+/// Runs `work` once, as a read-only transaction: all its reads see the same moment, and they take
+/// no locks. Inside another transaction it joins that.
+pub fn snapshot<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    if CURRENT.with_borrow(Option::is_some) { work() } else { read_only(None, work) }
+}
+
+/// As [`snapshot`], of a moment in the last hour. It stands apart from any transaction around it.
+pub fn as_of<T>(moment: Timestamp, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    read_only(Some(moment.as_micros()), work)
+}
+
+fn read_only<T>(micros: Option<i64>, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let id = call(|_| host::begin(host::Access::ReadOnly(micros)))?;
+    let outer = CURRENT.replace(Some(Attempt { id, is_read_only: true, ..Attempt::default() }));
+    let outcome = work();
+    CURRENT.set(outer);
+    host::end(id);
+    outcome
+}
+
 pub fn call<T>(function: impl FnOnce(Option<host::Transaction>) -> Result<T, host::Error>) -> Result<T> {
     if !IS_HOSTED {
         return Err(Error::of(
@@ -83,6 +105,7 @@ pub fn call<T>(function: impl FnOnce(Option<host::Transaction>) -> Result<T, hos
             host::Code::Contended => ErrorKind::Contended,
             host::Code::AlreadyExists => ErrorKind::AlreadyExists,
             host::Code::NotFound => ErrorKind::NotFound,
+            host::Code::Conflict => ErrorKind::Conflict,
             host::Code::Invalid => ErrorKind::Invalid,
             host::Code::InvalidCursor => ErrorKind::InvalidCursor,
             host::Code::NeedsIndex => ErrorKind::NeedsIndex,
@@ -97,68 +120,78 @@ pub fn call<T>(function: impl FnOnce(Option<host::Transaction>) -> Result<T, hos
     })
 }
 
-pub fn read(keys: &[host::Key]) -> Result<Vec<Option<Vec<Property>>>> {
+/// What the transaction has written takes the place of what is stored, and keeps its version.
+pub fn read(keys: &[host::Key], mask: Option<&[String]>) -> Result<Vec<Option<Stored>>> {
     let mut found = Vec::with_capacity(keys.len());
     while found.len() < keys.len() {
         let asked = &keys[found.len()..keys.len().min(found.len() + KEYS_PER_CALL_MAX)];
-        found.extend(unpack::found(&call(|within| host::lookup(asked, within))?));
+        found.extend(unpack::found(&call(|within| host::lookup(asked, mask, within))?));
     }
     CURRENT.with_borrow(|attempt| {
         for (key, found) in keys.iter().zip(&mut found) {
-            match attempt.as_ref().and_then(|attempt| attempt.last_write(key)) {
-                Some(Write::Insert(_, properties) | Write::Upsert(_, properties)) => {
-                    *found = Some(properties.clone())
-                }
-                Some(Write::Delete(_)) => *found = None,
-                None => (),
+            let Some(write) = attempt.as_ref().and_then(|attempt| attempt.last_write(key)) else { continue };
+            if write.mutation.mask.is_some() {
+                let cause = "a `change` is worked out as the transaction commits, so `get` and `put` cannot follow it";
+                return Err(Error::of(ErrorKind::Invalid, format!("cannot read {}: {cause}", key::describe(key))));
             }
+            let version = found.as_ref().map_or(0, |stored| stored.version);
+            let exists = write.mutation.action != host::Action::Delete;
+            *found = exists.then(|| Stored { version, properties: write.properties.clone() });
         }
-    });
-    Ok(found)
+        Ok(found)
+    })
 }
 
-/// Commits at once, or with the transaction. Gives the keys, each with an id.
-pub fn write(mut writes: Vec<Write>) -> Result<Vec<host::Key>> {
-    if CURRENT.with_borrow(Option::is_none) {
-        return commit(writes);
+/// Commits at once, or with the transaction. Either way each outcome's key has an id.
+pub fn write(mut writes: Vec<Write>) -> Result<Vec<Outcome>> {
+    match CURRENT.with_borrow(|attempt| attempt.as_ref().map(|attempt| attempt.is_read_only)) {
+        None => return commit(writes),
+        Some(true) => return Err(Error::of(ErrorKind::Invalid, "`snapshot` and `as_of` cannot write")),
+        Some(false) => (),
     }
     let lacks_id =
         |key: &&mut host::Key| key.path.last().is_some_and(|element| element.id == host::Id::Unassigned);
-    let mut drafts: Vec<_> = writes.iter_mut().map(Write::key_mut).filter(lacks_id).collect();
+    let mut drafts: Vec<_> =
+        writes.iter_mut().map(|write| &mut write.mutation.key).filter(lacks_id).collect();
     for drafts in drafts.chunks_mut(KEYS_PER_CALL_MAX) {
         let asked: Vec<_> = drafts.iter().map(|draft| (**draft).clone()).collect();
         drafts.iter_mut().zip(call(|_| host::allocate_ids(&asked))?).for_each(|(draft, key)| **draft = key);
     }
-    let keys: Vec<_> = writes.iter_mut().map(|write| write.key_mut().clone()).collect();
     CURRENT.with_borrow_mut(|attempt| {
         let attempt = attempt.as_mut().expect("a transaction is under way");
-        for (key, write) in keys.iter().zip(writes) {
-            attempt.places.entry(key::to_text(key)).or_default().push(attempt.writes.len());
-            attempt.writes.push(write);
-        }
-    });
-    Ok(keys)
+        Ok(writes.into_iter().map(|write| attempt.defer(write)).collect())
+    })
 }
 
-fn commit(writes: Vec<Write>) -> Result<Vec<host::Key>> {
-    let entity = |key, properties| host::Entity { key, fields: value::to_fields(properties) };
-    let to_mutation = |write| match write {
-        Write::Insert(key, properties) => host::Mutation::Insert(entity(key, properties)),
-        Write::Upsert(key, properties) => host::Mutation::Upsert(entity(key, properties)),
-        Write::Delete(key) => host::Mutation::Delete(key),
-    };
-    let mutations: Vec<_> = writes.into_iter().map(to_mutation).collect();
-    call(|within| host::commit(&mutations, within))
+fn commit(writes: Vec<Write>) -> Result<Vec<Outcome>> {
+    let complete =
+        |Write { mutation, properties }| host::Mutation { fields: value::to_fields(properties), ..mutation };
+    let mutations: Vec<_> = writes.into_iter().map(complete).collect();
+    Ok(unpack::outcomes(&call(|within| host::commit(&mutations, within))?))
 }
 
 impl Write {
-    fn key_mut(&mut self) -> &mut host::Key {
-        let (Self::Insert(key, _) | Self::Upsert(key, _) | Self::Delete(key)) = self;
-        key
+    pub fn new(action: host::Action, key: host::Key, properties: Vec<Property>) -> Self {
+        let mutation = host::Mutation {
+            action,
+            key,
+            fields: Vec::new(),
+            mask: None,
+            transforms: Vec::new(),
+            condition: None,
+        };
+        Self { mutation, properties }
     }
 }
 
 impl Attempt {
+    fn defer(&mut self, write: Write) -> Outcome {
+        let key = write.mutation.key.clone();
+        self.places.entry(key::to_text(&key)).or_default().push(self.writes.len());
+        self.writes.push(write);
+        Outcome { key, transformed: Vec::new() }
+    }
+
     fn last_write(&self, key: &host::Key) -> Option<&Write> {
         if self.writes.is_empty() {
             return None;
@@ -167,8 +200,8 @@ impl Attempt {
     }
 
     fn undo_after(&mut self, kept: usize) {
-        for mut write in self.writes.split_off(kept) {
-            self.places.entry(key::to_text(write.key_mut())).or_default().pop();
+        for write in self.writes.split_off(kept) {
+            self.places.entry(key::to_text(&write.mutation.key)).or_default().pop();
         }
     }
 }

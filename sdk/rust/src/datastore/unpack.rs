@@ -1,18 +1,45 @@
 //! Reads the entities that the host returns. `datastore.wit` has the format, which the host keeps to.
 
 use super::host;
-use super::value::{Property, Value};
+use super::value::{Property, VECTOR_MEANING, Value};
 
+const HAS_MEANING: u8 = 0x40;
 const UNINDEXED: u8 = 0x80;
 
-pub fn found(packed: &[u8]) -> impl Iterator<Item = Option<Vec<Property>>> {
+pub struct Stored {
+    pub version: i64,
+    pub properties: Vec<Property>,
+}
+
+pub struct Outcome {
+    pub key: host::Key,
+    pub transformed: Vec<Value>,
+}
+
+pub fn found(packed: &[u8]) -> impl Iterator<Item = Option<Stored>> {
     let mut reader = Reader(packed);
-    (0..reader.count()).map(move |_| reader.flag().then(|| reader.properties()))
+    (0..reader.count()).map(move |_| reader.flag().then(|| reader.stored()))
 }
 
 pub fn entities(packed: &[u8]) -> impl ExactSizeIterator<Item = (host::Key, Vec<Property>)> {
     let mut reader = Reader(packed);
-    (0..reader.count()).map(move |_| (reader.key(), reader.properties()))
+    (0..reader.count()).map(move |_| (reader.key(), reader.stored().properties))
+}
+
+pub fn totals(packed: &[u8]) -> Vec<Property> {
+    Reader(packed).properties()
+}
+
+pub fn outcomes(packed: &[u8]) -> Vec<Outcome> {
+    let mut reader = Reader(packed);
+    let outcomes = (0..reader.count()).map(|_| {
+        let (key, _version, _is_skipped) = (reader.key(), reader.fixed::<8>(), reader.flag());
+        Outcome {
+            key,
+            transformed: (0..reader.count()).map(|_| reader.property(String::new()).value).collect(),
+        }
+    });
+    outcomes.collect()
 }
 
 struct Reader<'a>(&'a [u8]);
@@ -56,6 +83,10 @@ impl Reader<'_> {
         }
     }
 
+    fn stored(&mut self) -> Stored {
+        Stored { version: i64::from_le_bytes(self.fixed()), properties: self.properties() }
+    }
+
     fn properties(&mut self) -> Vec<Property> {
         let read = |reader: &mut Self| {
             let name = reader.text();
@@ -66,7 +97,8 @@ impl Reader<'_> {
 
     fn property(&mut self, name: String) -> Property {
         let [case] = self.fixed();
-        let value = match case & !UNINDEXED {
+        let meaning = if case & HAS_MEANING == 0 { 0 } else { i32::from_le_bytes(self.fixed()) };
+        let value = match case & !(UNINDEXED | HAS_MEANING) {
             0 => Value::Single(host::Value::Null),
             1 => Value::Single(host::Value::Integer(i64::from_le_bytes(self.fixed()))),
             2 => Value::Single(host::Value::Timestamp(i64::from_le_bytes(self.fixed()))),
@@ -83,6 +115,19 @@ impl Reader<'_> {
             10 => Value::Array((0..self.count()).map(|_| self.property(String::new())).collect()),
             other => panic!("the host sent a value of the unknown type {other}"),
         };
-        Property { indexed: case & UNINDEXED == 0, ..Property::new(name, value) }
+        let indexed = case & UNINDEXED == 0;
+        match (meaning == VECTOR_MEANING).then(|| as_numbers(&value)).flatten() {
+            Some(numbers) => Property { indexed, ..Property::new(name, Value::Vector(numbers)) },
+            None => Property { indexed, meaning, ..Property::new(name, value) },
+        }
     }
+}
+
+fn as_numbers(value: &Value) -> Option<Vec<f64>> {
+    let Value::Array(elements) = value else { return None };
+    let number = |element: &Property| match element.value {
+        Value::Single(host::Value::Double(number)) => Some(number),
+        _ => None,
+    };
+    elements.iter().map(number).collect()
 }

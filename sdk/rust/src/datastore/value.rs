@@ -5,6 +5,8 @@ use std::fmt;
 
 use super::host;
 
+pub const VECTOR_MEANING: i32 = 31;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
     /// Never an array or an entity.
@@ -12,12 +14,15 @@ pub enum Value {
     Entity(Option<host::Key>, Vec<Property>),
     /// Its elements have empty names.
     Array(Vec<Property>),
+    Vector(Vec<f64>),
 }
 
 #[derive(Clone, Debug)]
 pub struct Property {
     pub name: String,
     pub indexed: bool,
+    /// A mark of Google's clients, such as "compressed", which lasts while the value does.
+    pub meaning: i32,
     pub value: Value,
     /// Set when a struct that has this field, under its name or an alias, is read from the tree.
     pub is_declared: Cell<bool>,
@@ -32,7 +37,7 @@ pub struct Mismatch {
 
 impl Property {
     pub fn new(name: impl Into<String>, value: Value) -> Self {
-        Self { name: name.into(), indexed: true, value, is_declared: false.into() }
+        Self { name: name.into(), indexed: true, meaning: 0, value, is_declared: false.into() }
     }
 }
 
@@ -40,6 +45,11 @@ impl PartialEq for Property {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name && self.value == other.value
     }
+}
+
+/// Whether the path is `outer`, or leads into it.
+pub fn is_within(path: &str, outer: &str) -> bool {
+    path.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 /// `path` is a property's name, or names joined by dots. Gives whether it found any.
@@ -65,13 +75,18 @@ pub fn exclude_from_indexes(properties: &mut [Property], path: &str) -> bool {
 
 pub fn to_fields(properties: Vec<Property>) -> Vec<host::Field> {
     fn push_all(properties: Vec<Property>, into: &mut Vec<host::Field>) {
-        for Property { name, indexed, value, .. } in properties {
+        for Property { name, mut indexed, mut meaning, value, .. } in properties {
             let (value, inner) = match value {
                 Value::Single(value) => (value, Vec::new()),
                 Value::Entity(key, inner) => (host::Value::Entity((inner.len() as u32, key)), inner),
                 Value::Array(inner) => (host::Value::Array(inner.len() as u32), inner),
+                Value::Vector(numbers) => {
+                    (indexed, meaning) = (false, VECTOR_MEANING);
+                    let element = |&number| Property::new("", Value::Single(host::Value::Double(number)));
+                    (host::Value::Array(numbers.len() as u32), numbers.iter().map(element).collect())
+                }
             };
-            into.push(host::Field { name, indexed, value });
+            into.push(host::Field { name, indexed, meaning, value });
             push_all(inner, into);
         }
     }

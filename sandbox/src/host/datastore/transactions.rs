@@ -1,0 +1,97 @@
+//! The transactions of the request being served. No id is used twice.
+
+use gale_entities::{Database, Error, Mutation, Outcome, Reader, Result, Transaction};
+
+use super::wit::Access;
+
+const OPEN_MAX: usize = 16;
+
+#[derive(Default)]
+pub struct Transactions {
+    open: Vec<Open>,
+    last_id: u64,
+}
+
+struct Open {
+    id: u64,
+    access: Access,
+    /// `None` until its first call shows which database it is on.
+    started: Option<(Database, Transaction)>,
+}
+
+impl Transactions {
+    pub fn held_bytes(&self) -> usize {
+        self.open.iter().flat_map(|open| &open.started).map(|(_, transaction)| transaction.held_bytes()).sum()
+    }
+
+    pub fn end_all(&mut self) {
+        self.open.clear();
+    }
+
+    pub(super) fn begin(&mut self, access: Access) -> Result<u64> {
+        if self.open.len() >= OPEN_MAX {
+            return Err(Error::Invalid(format!("a request may have at most {OPEN_MAX} transactions open")));
+        }
+        self.last_id += 1;
+        self.open.push(Open { id: self.last_id, access, started: None });
+        Ok(self.last_id)
+    }
+
+    pub(super) async fn reader<'a>(
+        &'a mut self,
+        database: &'a Database,
+        within: Option<u64>,
+    ) -> Result<Reader<'a>> {
+        match within {
+            Some(id) => self.find(id)?.on(database).await?.reader(),
+            None => database.reader(None).await,
+        }
+    }
+
+    pub(super) async fn commit(
+        &mut self,
+        id: u64,
+        database: &Database,
+        mutations: Vec<Mutation>,
+    ) -> Result<Vec<Outcome>> {
+        let open = self.find(id)?;
+        let transaction = match &mut open.started {
+            // A commit of nothing names no database.
+            None if mutations.is_empty() => return Ok(Vec::new()),
+            Some((_, transaction)) if mutations.is_empty() => transaction,
+            _ => open.on(database).await?,
+        };
+        Ok(transaction.commit(mutations).await?.outcomes)
+    }
+
+    pub(super) fn restart(&mut self, id: u64) {
+        if let Ok(Open { started: Some((_, transaction)), .. }) = self.find(id) {
+            transaction.restart();
+        }
+    }
+
+    pub(super) fn end(&mut self, id: u64) {
+        self.open.retain(|open| open.id != id);
+    }
+
+    fn find(&mut self, id: u64) -> Result<&mut Open> {
+        let found = self.open.iter_mut().find(|open| open.id == id);
+        found.ok_or_else(|| Error::Invalid("the transaction has ended".into()))
+    }
+}
+
+impl Open {
+    async fn on(&mut self, database: &Database) -> Result<&mut Transaction> {
+        if self.started.is_none() {
+            let transaction = match self.access {
+                Access::ReadWrite => database.begin(None),
+                Access::ReadOnly(time) => Box::pin(database.begin_read_only(time)).await?,
+            };
+            self.started = Some((database.clone(), transaction));
+        }
+        match &mut self.started {
+            Some((own, transaction)) if own == database => Ok(transaction),
+            _ => Err(Error::Invalid("a transaction must keep to one database".into())),
+        }
+    }
+}
