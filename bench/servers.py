@@ -64,7 +64,7 @@ def gale(example: str | None) -> Iterator[Server]:
     with data_folder() as data:
         token_file = Path(data) / "admin-token"
         command = (programs.gale(), "serve", "--data", data, "--listen", address, "--admin-listen", admin)
-        with running(address, *command, is_ready=token_file.exists) as server:
+        with running(address, *command, "--api-listen", "0", is_ready=token_file.exists) as server:
             if example:
                 environment = programs.guest_environment() | {
                     "GALE_SERVER": admin,

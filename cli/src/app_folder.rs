@@ -1,13 +1,23 @@
 //! An app on the user's disk: its folder, its `app.yaml` and its id.
 
-use std::fs;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use gale_manifest::{MANIFEST_BYTES_MAX, Manifest, Problem};
 
+use crate::index_yaml::{self, IndexYaml};
+
 /// App Engine's other configuration files, which must not be mistaken for a service's.
-const OTHER_FILES: [&str; 5] = ["cron.yaml", "queue.yaml", "index.yaml", "dispatch.yaml", "dos.yaml"];
+const OTHER_FILES: [&str; 4] = ["cron.yaml", "queue.yaml", "dispatch.yaml", "dos.yaml"];
+
+#[derive(clap::Args)]
+pub struct AppArgument {
+    /// The app's id [default: that of the app in this folder]
+    #[arg(long, value_name = "ID", value_parser = parse_app_id, global = true)]
+    app: Option<String>,
+}
 
 pub struct AppFolder {
     /// Absolute.
@@ -30,23 +40,16 @@ impl AppFolder {
         if OTHER_FILES.iter().any(|name| manifest_path.ends_with(name)) {
             bail!("Gale cannot deploy {shown}; name an app's folder, or its app.yaml");
         }
-        let Ok(metadata) = fs::metadata(&manifest_path) else {
+        if !manifest_path.exists() {
             ensure!(
                 !manifest_path.with_extension("yml").exists(),
                 "there is no {shown}, but one ending in .yml; rename that"
             );
             bail!("there is no {shown}; name a folder with an app.yaml in it, or make one with `gale new`");
-        };
-        ensure!(
-            metadata.len() <= MANIFEST_BYTES_MAX as u64,
-            "{shown} has over {} KiB, so it is no app.yaml",
-            MANIFEST_BYTES_MAX >> 10
-        );
-        let manifest_text = fs::read(&manifest_path).with_context(|| format!("cannot read {shown}"))?;
-        let manifest_text = String::from_utf8(manifest_text)
-            .map_err(|_| anyhow!("{shown} is not UTF-8 text; save it as UTF-8"))?;
+        }
+        let manifest_text = read_yaml(&manifest_path)?;
         let manifest =
-            Manifest::parse(&manifest_text).map_err(|problem| anyhow!(locate(&manifest_path, &problem)))?;
+            Manifest::parse(&manifest_text).map_err(|problem| anyhow!(problem.in_file_named(shown)))?;
         Ok(Self { path: Self::folder_of(place)?, manifest, manifest_text, manifest_path })
     }
 
@@ -70,7 +73,11 @@ impl AppFolder {
     }
 
     pub fn describe(&self, problem: &Problem) -> String {
-        locate(&self.manifest_path, problem)
+        problem.in_file_named(self.manifest_path.display())
+    }
+
+    pub fn index_yaml(&self) -> Result<IndexYaml> {
+        IndexYaml::read_if_present(&self.manifest_path.with_file_name(index_yaml::NAME))
     }
 
     pub fn warn_of_other_files(&self) {
@@ -84,9 +91,23 @@ impl AppFolder {
     }
 }
 
-fn locate(file: &Path, problem: &Problem) -> String {
-    let line = problem.line.map(|line| format!(" line {line}")).unwrap_or_default();
-    format!("{}{line}: {}", file.display(), problem.message)
+impl AppArgument {
+    pub fn id(self) -> Result<String> {
+        let of_folder = || AppFolder::open(Path::new("."))?.id(None);
+        self.app.map_or_else(of_folder, Ok).context("name the app with --app, or run this in its folder")
+    }
+}
+
+pub fn read_yaml(path: &Path) -> Result<String> {
+    let (shown, mut bytes) = (path.display(), Vec::new());
+    let read =
+        File::open(path).and_then(|file| file.take(MANIFEST_BYTES_MAX as u64 + 1).read_to_end(&mut bytes));
+    ensure!(
+        read.with_context(|| format!("cannot read {shown}"))? <= MANIFEST_BYTES_MAX,
+        "{shown} has over {} KiB, so it is no configuration file",
+        MANIFEST_BYTES_MAX >> 10
+    );
+    String::from_utf8(bytes).map_err(|_| anyhow!("{shown} is not UTF-8 text; save it as UTF-8"))
 }
 
 pub fn parse_app_id(id: &str) -> Result<String, String> {

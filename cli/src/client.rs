@@ -4,8 +4,11 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use gale_entities::{IndexDefinition, IndexStatus};
 use gale_runtime::Digest;
-use gale_runtime::api::{AppSummary, Deployed, Deployment, LogPage, LogQuery, Refusal};
+use gale_runtime::api::{
+    AppSummary, Deployed, Deployment, IndexDeclaration, IndexPruning, LogPage, LogQuery, Refusal,
+};
 use reqwest::{Body, Method, RequestBuilder, Url};
 use serde::de::DeserializeOwned;
 
@@ -36,65 +39,74 @@ pub struct Unreachable(String);
 
 impl NodeArguments {
     pub fn server(&self) -> Result<String> {
-        let typed = match &self.server {
-            Some(server) => server.trim().to_owned(),
-            None => LoginFile::read()?.server.unwrap_or(DEFAULT_SERVER.into()),
-        };
-        let url = Url::parse(&if typed.contains("://") { typed.clone() } else { format!("http://{typed}") });
-        let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url =
-            url.with_context(|| format!("`{typed}` is not a node's address, such as {DEFAULT_SERVER}"))?;
-        Ok(url.as_str().trim_end_matches('/').into())
+        match &self.server {
+            Some(server) => parse_server(server),
+            None => parse_server(&LoginFile::read()?.server.unwrap_or(DEFAULT_SERVER.into())),
+        }
+    }
+
+    pub fn token_for(server: &str) -> Result<Option<String>> {
+        token_from_environment()
+            .map_or_else(|| Ok(LoginFile::read()?.tokens.remove(server)), |token| Ok(Some(token)))
     }
 
     pub fn connect(&self) -> Result<Client> {
         let server = self.server()?;
-        let token = match token_from_environment() {
-            Some(token) => token,
-            None => {
-                let mut saved = LoginFile::read()?;
-                let elsewhere =
-                    saved.server.map(|other| format!(" (you are logged in to {other})")).unwrap_or_default();
-                let advice =
-                    "run `gale login`, or set GALE_TOKEN to what the node's `admin-token` file holds";
-                saved
-                    .tokens
-                    .remove(&server)
-                    .with_context(|| format!("there is no token for {server}{elsewhere}; {advice}"))?
-            }
+        let Some(token) = Self::token_for(&server)? else {
+            let elsewhere = LoginFile::read()?.server.map(|other| format!(" (you are logged in to {other})"));
+            let advice = "run `gale login`, or set GALE_TOKEN to what the node's `admin-token` file holds";
+            bail!("there is no token for {server}{}; {advice}", elsewhere.unwrap_or_default());
         };
         Client::new(server, &token)
     }
+}
+
+/// Gives a URL with no slash at its end.
+pub fn parse_server(typed: &str) -> Result<String> {
+    let typed = typed.trim();
+    // A token must not go in the clear to a server that was meant to be reached over TLS.
+    let scheme = if typed.ends_with(":443") || typed.ends_with(".googleapis.com") { "https" } else { "http" };
+    let url = Url::parse(&if typed.contains("://") { typed.into() } else { format!("{scheme}://{typed}") });
+    let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.with_context(|| format!("`{typed}` is not a node's address, such as {DEFAULT_SERVER}"))?;
+    Ok(url.as_str().trim_end_matches('/').into())
 }
 
 pub fn token_from_environment() -> Option<String> {
     std::env::var("GALE_TOKEN").ok().filter(|token| !token.trim().is_empty())
 }
 
+pub fn checked_token(token: &str) -> Result<String> {
+    let token = token.trim().trim_start_matches('\u{feff}');
+    ensure!(
+        token.bytes().all(|byte| byte.is_ascii_graphic()),
+        "the token holds spaces or other characters that no token has"
+    );
+    Ok(token.into())
+}
+
+pub fn http_client(server: &str) -> Result<reqwest::Client> {
+    let url = Url::parse(server)?;
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but builds quickly with any C compiler"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut builder = reqwest::Client::builder().connect_timeout(CONNECT_TIME_MAX);
+    if url.scheme() == "http" {
+        // A machine without certificates can still reach such a node.
+        builder = builder.tls_certs_only([]);
+    }
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified()) {
+        builder = builder.no_proxy();
+    }
+    Ok(builder.build()?)
+}
+
 impl Client {
     pub fn new(server: String, token: &str) -> Result<Self> {
-        let token = token.trim().trim_start_matches('\u{feff}');
-        ensure!(
-            token.bytes().all(|byte| byte.is_ascii_graphic()),
-            "the token holds spaces or other characters that no token has"
-        );
-        let url = Url::parse(&server)?;
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but builds quickly with any C compiler"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut builder = reqwest::Client::builder().connect_timeout(CONNECT_TIME_MAX);
-        if url.scheme() == "http" {
-            // A machine without certificates can still reach such a node.
-            builder = builder.tls_certs_only([]);
-        }
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
-        {
-            builder = builder.no_proxy();
-        }
-        Ok(Self { http: builder.build()?, server, token: token.into() })
+        Ok(Self { http: http_client(&server)?, server, token: checked_token(token)? })
     }
 
     pub async fn apps(&self) -> Result<Vec<AppSummary>> {
@@ -120,6 +132,18 @@ impl Client {
 
     pub async fn deploy(&self, app: &str, deployment: &Deployment) -> Result<Deployed> {
         self.send(self.request(Method::POST, &format!("apps/{app}/versions")).json(deployment)).await
+    }
+
+    pub async fn indexes(&self, app: &str) -> Result<Vec<IndexStatus>> {
+        self.send(self.request(Method::GET, &format!("apps/{app}/indexes")).timeout(ANSWER_TIME_MAX)).await
+    }
+
+    pub async fn declare_indexes(&self, app: &str, declaration: &IndexDeclaration) -> Result<()> {
+        self.send(self.request(Method::POST, &format!("apps/{app}/indexes")).json(declaration)).await
+    }
+
+    pub async fn prune_indexes(&self, app: &str, pruning: &IndexPruning) -> Result<Vec<IndexDefinition>> {
+        self.send(self.request(Method::POST, &format!("apps/{app}/indexes/prune")).json(pruning)).await
     }
 
     pub async fn logs(&self, app: &str, query: LogQuery) -> Result<LogPage> {

@@ -4,8 +4,11 @@ mod app_folder;
 mod build;
 mod client;
 mod commands;
+mod index_yaml;
 mod login_file;
+mod prompt;
 mod sdk;
+mod table;
 mod upload;
 mod walk;
 mod watch;
@@ -14,7 +17,7 @@ use std::io::{ErrorKind, IsTerminal};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{apps, deploy, dev, login, logs, new, serve};
+use commands::{apps, datastore, deploy, dev, emulator, indexes, login, logs, new, serve};
 use tracing_subscriber::EnvFilter;
 
 #[global_allocator]
@@ -36,6 +39,8 @@ enum Command {
     Dev(dev::Arguments),
     /// Run a node
     Serve(serve::Arguments),
+    /// Run Datastore alone, in place of Google's emulator
+    Emulator(emulator::Arguments),
     /// Save a node's address and token for the other commands
     Login(login::Arguments),
     /// Build and upload an app, and move its traffic to the new version
@@ -44,6 +49,10 @@ enum Command {
     Apps(apps::Arguments),
     /// Show an app's log
     Logs(logs::Arguments),
+    /// Query, export, import or copy an app's data
+    Datastore(datastore::Arguments),
+    /// List or prune an app's composite indexes
+    Indexes(indexes::Arguments),
     /// The node runs this in a child process
     #[command(name = gale_runtime::COMPILE_COMMAND, hide = true)]
     Compile { memory_bytes_max: u64 },
@@ -54,10 +63,13 @@ fn main() -> ExitCode {
         Command::New(arguments) => new::run(arguments),
         Command::Dev(arguments) => block_on(dev::run(arguments)),
         Command::Serve(arguments) => block_on(serve::run(arguments)),
+        Command::Emulator(arguments) => block_on(emulator::run(arguments)),
         Command::Login(arguments) => block_on(login::run(arguments)),
         Command::Deploy(arguments) => block_on(deploy::run(arguments)),
         Command::Apps(arguments) => block_on(apps::run(arguments)),
         Command::Logs(arguments) => block_on(logs::run(arguments)),
+        Command::Datastore(arguments) => block_on(datastore::run(arguments)),
+        Command::Indexes(arguments) => block_on(indexes::run(arguments)),
         Command::Compile { memory_bytes_max } => {
             let outcome = gale_runtime::compile_standard_input(memory_bytes_max)
                 .inspect_err(|cause| eprintln!("{cause}"));

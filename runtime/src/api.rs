@@ -39,6 +39,9 @@ pub struct ServiceSummary {
 pub struct Deployment {
     /// The text of `app.yaml`.
     pub manifest: String,
+    /// The text of `index.yaml`. The version gets no request until these are ready.
+    #[serde(default)]
+    pub indexes: String,
     pub version: Option<String>,
     pub promote: bool,
     /// A site of static files alone needs none.
@@ -53,6 +56,22 @@ pub struct Deployed {
     pub version: String,
     pub has_traffic: bool,
     pub url: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct IndexDeclaration {
+    /// The text of `index.yaml`.
+    pub file: String,
+    /// The service whose `index.yaml` this is from now on, or empty for one that belongs to none.
+    pub record_for: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct IndexPruning {
+    /// The text of an `index.yaml` whose indexes stay. By default those of the deployed ones do.
+    pub file: Option<String>,
+    #[serde(default)]
+    pub dry_run: bool,
 }
 
 #[derive(Serialize, Deserialize)]

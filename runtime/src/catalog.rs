@@ -3,8 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use gale_entities::{Database, Datastore, Entity, Key, More, Mutation, OwnerId, Query, Value};
-use gale_machine::{Format, Micros};
+use gale_entities::{
+    Action, Database, Datastore, Entity, Filter, IndexDefinition, Key, More, Mutation, OwnerId, Query, Value,
+    Versioned,
+};
+use gale_machine::{Format, Micros, random_id};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +18,8 @@ pub const PLATFORM: OwnerId = OwnerId(0);
 const FORMAT: Format = Format { name: "catalog record", version: 1 };
 const APP: &str = "App";
 const VERSION: &str = "Version";
-/// An owner whose app is deleted and whose data is still to be erased.
+const PROJECT: &str = "EmulatorProject";
+/// An owner whose app or project is deleted and whose data is still to be erased.
 const ERASURE: &str = "Erasure";
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -25,6 +29,15 @@ pub struct AppRecord {
     pub created: Micros,
     /// For each service, the version that has its traffic.
     pub serving: BTreeMap<String, String>,
+    /// For each service, the indexes that a prune keeps: those of the version with its traffic, and
+    /// of any deployed since. An `index.yaml` that belongs to no service has the empty name.
+    pub indexes: BTreeMap<String, Vec<IndexDefinition>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ProjectRecord {
+    pub id: String,
+    pub owner: OwnerId,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -45,7 +58,7 @@ pub struct Catalog(Database);
 
 impl Catalog {
     pub fn new(datastore: &Datastore) -> Self {
-        Self(datastore.database(PLATFORM, ""))
+        Self(datastore.database(PLATFORM))
     }
 
     pub async fn apps(&self) -> Result<Vec<AppRecord>> {
@@ -54,7 +67,16 @@ impl Catalog {
 
     /// Reads under a lock, and so waits for any commit to the app whose outcome is unknown.
     pub async fn app(&self, id: &str) -> Result<Option<AppRecord>> {
-        self.0.begin().lookup(&[Key::root(APP, id)]).await?.pop().flatten().as_ref().map(decode).transpose()
+        self.0
+            .begin(None)
+            .reader()?
+            .lookup(&[Key::root(APP, id)])
+            .await?
+            .pop()
+            .flatten()
+            .as_ref()
+            .map(decode)
+            .transpose()
     }
 
     pub async fn versions(&self, app: &str) -> Result<Vec<VersionRecord>> {
@@ -69,17 +91,37 @@ impl Catalog {
         removed: &[VersionRecord],
     ) -> Result<()> {
         let mut mutations = vec![put(Key::root(APP, &*app.id), app), put(version_key(app, added), added)];
-        mutations.extend(removed.iter().map(|version| Mutation::Delete(version_key(app, version))));
+        mutations.extend(removed.iter().map(|version| Mutation::delete(version_key(app, version))));
         self.commit(mutations).await
+    }
+
+    pub async fn update_app(&self, app: &AppRecord) -> Result<()> {
+        self.commit(vec![put(Key::root(APP, &*app.id), app)]).await
     }
 
     pub async fn delete_app(&self, app: &AppRecord) -> Result<()> {
         let mut mutations =
-            vec![Mutation::Delete(Key::root(APP, &*app.id)), put(erasure_key(app.owner), &app.owner)];
+            vec![Mutation::delete(Key::root(APP, &*app.id)), put(erasure_key(app.owner), &app.owner)];
         mutations.extend(
-            self.versions(&app.id).await?.iter().map(|version| Mutation::Delete(version_key(app, version))),
+            self.versions(&app.id).await?.iter().map(|version| Mutation::delete(version_key(app, version))),
         );
         self.commit(mutations).await
+    }
+
+    pub async fn projects(&self) -> Result<Vec<ProjectRecord>> {
+        self.all(PROJECT, None).await
+    }
+
+    pub async fn add_project(&self, project: &ProjectRecord) -> Result<()> {
+        self.commit(vec![put(project_key(project), project)]).await
+    }
+
+    pub async fn delete_project(&self, project: &ProjectRecord) -> Result<()> {
+        self.commit(vec![
+            Mutation::delete(project_key(project)),
+            put(erasure_key(project.owner), &project.owner),
+        ])
+        .await
     }
 
     pub async fn owners_to_erase(&self) -> Result<Vec<OwnerId>> {
@@ -87,11 +129,20 @@ impl Catalog {
     }
 
     pub async fn finish_erasure(&self, owner: OwnerId) -> Result<()> {
-        self.commit(vec![Mutation::Delete(erasure_key(owner))]).await
+        self.commit(vec![Mutation::delete(erasure_key(owner))]).await
     }
 
     pub async fn token_secret(&self) -> Result<Option<[u8; 32]>> {
-        self.0.lookup(&[token_secret_key()]).await?.pop().flatten().as_ref().map(decode).transpose()
+        self.0
+            .reader(None)
+            .await?
+            .lookup(&[token_secret_key()])
+            .await?
+            .pop()
+            .flatten()
+            .as_ref()
+            .map(decode)
+            .transpose()
     }
 
     pub async fn set_token_secret(&self, secret: [u8; 32]) -> Result<()> {
@@ -99,11 +150,12 @@ impl Catalog {
     }
 
     async fn all<T: DeserializeOwned>(&self, kind: &str, ancestor: Option<Key>) -> Result<Vec<T>> {
-        let mut query = Query { kind: Some(kind.into()), ancestor, ..Query::default() };
-        let mut records = Vec::new();
+        let filters = ancestor.map(Filter::Ancestor).into_iter().collect();
+        let mut query = Query { kind: Some(kind.into()), filters, ..Query::default() };
+        let (reader, mut records) = (self.0.reader(None).await?, Vec::new());
         loop {
-            let results = self.0.query(&query).await?;
-            records.extend(results.entities.iter().map(decode).collect::<Result<Vec<T>>>()?);
+            let results = reader.query(&query).await?;
+            records.extend(results.rows.iter().map(|row| decode(&row.found)).collect::<Result<Vec<T>>>()?);
             if results.more == More::None {
                 return Ok(records);
             }
@@ -115,6 +167,15 @@ impl Catalog {
         self.0.commit(mutations).await?;
         Ok(())
     }
+}
+
+pub fn new_owner() -> OwnerId {
+    OwnerId(random_id().max(PLATFORM.0 + 1))
+}
+
+/// Any text is a project's id, and not any is a key's name.
+fn project_key(project: &ProjectRecord) -> Key {
+    Key::root(PROJECT, &*format!("id:{}", project.id))
 }
 
 fn version_key(app: &AppRecord, version: &VersionRecord) -> Key {
@@ -130,13 +191,16 @@ fn token_secret_key() -> Key {
 }
 
 fn put(key: Key, record: &impl Serialize) -> Mutation {
-    Mutation::Upsert(Entity {
-        key,
-        properties: vec![("record".into(), Value::Blob(FORMAT.encode(record).into()).unindexed())],
-    })
+    Mutation::new(
+        Action::Upsert,
+        Entity {
+            key,
+            properties: vec![("record".into(), Value::Blob(FORMAT.encode(record).into()).unindexed())],
+        },
+    )
 }
 
-fn decode<T: DeserializeOwned>(entity: &Entity) -> Result<T> {
-    let Some(Value::Blob(record)) = entity.get("record") else { return Err(FORMAT.damaged().into()) };
+fn decode<T: DeserializeOwned>(stored: &Versioned) -> Result<T> {
+    let Some(Value::Blob(record)) = stored.entity.get("record") else { return Err(FORMAT.damaged().into()) };
     Ok(FORMAT.decode(record)?)
 }

@@ -1,24 +1,24 @@
-//! Adds versions and deletes apps. A version is checked, compiled and started before one commit
-//! records it, so a deploy that fails changes nothing.
+//! Adds versions and deletes apps. A version is checked, compiled, started and given its indexes
+//! before one commit records it, so a deploy that fails changes nothing that serves.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::stream;
-use gale_entities::OwnerId;
 use gale_machine::{Micros, random_id};
 use gale_manifest::Manifest;
 use gale_sandbox::Failure;
 use gale_services::logs::{Event, RequestId};
+use tokio_util::sync::CancellationToken;
 
-use crate::Digest;
 use crate::api::{Deployed, Deployment, ERROR_PAGE_BYTES_MAX, FILES_MAX, VERSION_BYTES_MAX};
 use crate::apps::{App, DEFAULT_SERVICE};
-use crate::catalog::{AppRecord, VersionRecord};
+use crate::catalog::{AppRecord, VersionRecord, new_owner};
 use crate::error::{Error, Result};
 use crate::platform::Platform;
 use crate::version::{LISTING_FORMAT, Listing, StoredFile, Version, load_code};
+use crate::{Digest, indexes};
 
 /// App Engine's limit, over all of an app's services.
 const VERSIONS_MAX: usize = 210;
@@ -29,7 +29,12 @@ const CATCH_UP_AGAIN_AFTER: Duration = Duration::from_secs(1);
 const START_MESSAGES_MAX: usize = 20;
 
 /// Run it as a task: dropping it after the commit would leave the routes behind the catalog.
-pub async fn deploy(platform: Arc<Platform>, id: String, deployment: Deployment) -> Result<Deployed> {
+pub async fn deploy(
+    platform: Arc<Platform>,
+    id: String,
+    deployment: Deployment,
+    client_left: CancellationToken,
+) -> Result<Deployed> {
     let manifest =
         Manifest::parse(&deployment.manifest).map_err(|problem| Error::Invalid(problem.to_string()))?;
     if let Some(obstacle) = manifest.obstacles.first() {
@@ -37,6 +42,7 @@ pub async fn deploy(platform: Arc<Platform>, id: String, deployment: Deployment)
     }
     let chosen_name = deployment.version.clone().or(manifest.version.clone());
     chosen_name.as_deref().map(gale_manifest::check_version).transpose().map_err(Error::Invalid)?;
+    let wanted_indexes = indexes::parse(&deployment.indexes)?;
     // Compiling may take minutes, so it happens before the lock and is found in the cache later.
     if let Some(component) = deployment.component {
         uploaded_size(&platform, &id, component).await?;
@@ -45,6 +51,11 @@ pub async fn deploy(platform: Arc<Platform>, id: String, deployment: Deployment)
         return Err(Error::Invalid(
             "the deploy has no component, and its handlers are not all static".into(),
         ));
+    }
+    // So may indexes, after which an abandoned deploy must not overtake a later one.
+    if let Ok(indexes) = indexes::of_app(&platform, &id) {
+        let built = client_left.run_until_cancelled(indexes.build(&wanted_indexes)).await;
+        built.ok_or_else(|| Error::Unavailable("the client left".into()))??;
     }
 
     let _changing = platform.changing.lock().await;
@@ -67,17 +78,21 @@ pub async fn deploy(platform: Arc<Platform>, id: String, deployment: Deployment)
             added.service
         )));
     }
-    // Zero is the platform's own.
     let create = || AppRecord {
         id: id.clone(),
-        owner: OwnerId(random_id().max(1)),
+        owner: new_owner(),
         created: now,
         serving: BTreeMap::new(),
+        indexes: BTreeMap::new(),
     };
     let mut record = existing.unwrap_or_else(create);
     if deployment.promote || !record.serving.contains_key(&added.service) {
         record.serving.insert(added.service.clone(), added.name.clone());
     }
+    let has_traffic = record.serving.get(&added.service) == Some(&added.name);
+    let needed = record.indexes.entry(added.service.clone()).or_default();
+    needed.retain(|index| !has_traffic && !wanted_indexes.contains(index));
+    needed.extend_from_slice(&wanted_indexes);
     let removed = make_room(&mut versions, &added, &record)?;
 
     let app = App::of(&platform, &record);
@@ -88,13 +103,13 @@ pub async fn deploy(platform: Arc<Platform>, id: String, deployment: Deployment)
         }
         return Err(error);
     }
+    platform.datastore.indexes(record.owner).build(&wanted_indexes).await?;
     platform
         .catalog
         .record_deploy(&record, &added, &removed)
         .await
         .inspect_err(|_| catch_up_later(&platform, &id))?;
 
-    let has_traffic = record.serving.get(&added.service) == Some(&added.name);
     let url = platform.addresses.url(&id, &added.service, (!has_traffic).then_some(&added.name));
     let deployed = Deployed { service: added.service.clone(), version: added.name.clone(), has_traffic, url };
     versions.push(added);

@@ -21,6 +21,10 @@ impl From<gale_entities::Error> for Error {
     fn from(error: gale_entities::Error) -> Self {
         match error {
             gale_entities::Error::DiskFull => Self::DiskFull,
+            gale_entities::Error::IndexNotReady(index, cause) => {
+                Self::Invalid(format!("the index {index} cannot be built: {cause}"))
+            }
+            gale_entities::Error::Invalid(cause) => Self::Invalid(cause),
             other => Self::Unavailable(other.to_string()),
         }
     }

@@ -1,15 +1,19 @@
-//! A Gale node: storage, the sandbox, the front end that serves apps, and the admin API.
+//! A Gale node: storage, the sandbox, the front end that serves apps, the admin API and the API for
+//! Google's clients.
 
 mod admin;
 pub mod api;
 mod apps;
 mod catalog;
+mod client_api;
 mod config;
 mod data_folder;
 mod deploy;
 mod digest;
+mod emulator;
 mod error;
 mod front;
+mod indexes;
 mod janitor;
 mod listener;
 mod node;
@@ -20,5 +24,6 @@ mod version;
 
 pub use config::Config;
 pub use digest::Digest;
+pub use emulator::Emulator;
 pub use gale_sandbox::compile_standard_input;
 pub use node::{COMPILE_COMMAND, Node, Options};

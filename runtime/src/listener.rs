@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use anyhow::anyhow;
+use anyhow::{Context, anyhow};
 use gale_sandbox::BoxError;
 use http::{Request, Response};
 use hyper::body::Incoming;
@@ -42,6 +42,25 @@ pub struct Connections {
     pub count_max: usize,
     /// How long a connection that is closing may take over its last responses.
     pub linger_max: Duration,
+}
+
+impl Connections {
+    pub fn new(count_max: usize, linger_max: Duration) -> anyhow::Result<Self> {
+        let open_files_max =
+            rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
+        // Storage must still be able to open files when clients have taken all they can.
+        let count_max = count_max.min(open_files_max as usize / 2).min(Semaphore::MAX_PERMITS);
+        Ok(Self { stopping: CancellationToken::new(), tasks: TaskTracker::new(), count_max, linger_max })
+    }
+
+    /// Takes no more, and lets the requests under way finish.
+    pub async fn drain(&self, time_max: Duration) {
+        self.stopping.cancel();
+        self.tasks.close();
+        if timeout(time_max, self.tasks.wait()).await.is_err() {
+            tracing::warn!("stopping with {} connections still open", self.tasks.len());
+        }
+    }
 }
 
 impl Listener {

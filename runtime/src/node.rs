@@ -7,15 +7,18 @@ use std::thread::available_parallelism;
 
 use anyhow::{Context, Result};
 use gale_bigtable::Bigtable;
-use gale_entities::Datastore;
+use gale_entities::{Datastore, MissingIndexes};
 use gale_gfs::Inventory;
 use gale_machine::{BackgroundTask, Disk, SystemClock};
 use gale_sandbox::{Compiler, Sandbox};
 use gale_services::logs::Logs;
+use gale_wire::DatastoreApi;
+use hyper::service::service_fn;
 use tokio::runtime::Runtime;
 
 use crate::apps::Apps;
 use crate::catalog::Catalog;
+use crate::client_api::{AppsAsProjects, ClientApi, Guard};
 use crate::data_folder::DataFolder;
 use crate::front::{Addresses, FrontEnd};
 use crate::listener::{Connections, Listener};
@@ -29,28 +32,34 @@ pub const COMPILE_COMMAND: &str = "compile-component";
 /// So that a compaction, which computes, does not hold up the commit log.
 const STORAGE_THREADS_MIN: usize = 2;
 const ADMIN_CONNECTIONS_MAX: usize = 1024;
+/// Google's clients may have this fraction as many connections as the apps' visitors.
+const API_CONNECTIONS_SHARE: usize = 4;
 
 pub struct Options {
     pub data: PathBuf,
     pub listen: SocketAddr,
     pub admin_listen: SocketAddr,
+    pub api_listen: SocketAddr,
     pub domain: String,
     pub config: Config,
     pub compiler: PathBuf,
     /// By default storage is in the data folder.
     pub disk: Option<Arc<dyn Disk>>,
-    /// For `gale dev`: what was deployed last answers under any host name, without HTTPS redirects.
+    /// For `gale dev`: what was deployed last answers under any host name, without HTTPS redirects,
+    /// and its data is open to any client on this machine.
     pub is_development: bool,
+    pub missing_indexes: MissingIndexes,
 }
 
 pub struct Node {
     pub address: SocketAddr,
     pub admin_address: SocketAddr,
+    pub api_address: SocketAddr,
     pub admin_token: String,
     pub admin_token_file: PathBuf,
     platform: Arc<Platform>,
     connections: Connections,
-    _janitors: [BackgroundTask; 3],
+    _janitors: [BackgroundTask; 4],
     _storage: StorageRuntime,
     _folder: DataFolder,
 }
@@ -59,13 +68,15 @@ pub struct Node {
 struct StorageRuntime(Option<Runtime>);
 
 impl Node {
-    /// Apps run on the caller's runtime. When this returns, both addresses answer.
+    /// Apps run on the caller's runtime. When this returns, all addresses answer.
     pub async fn start(options: Options) -> Result<Self> {
-        let open_files_max =
-            rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
+        let connections = Connections::new(options.config.connections.get(), options.config.request_timeout)?;
+        let local_guard =
+            options.is_development.then(|| Guard::local(options.api_listen, "--api-listen")).transpose()?;
         let folder = DataFolder::lock(&options.data)?;
         let listener = Listener::bind(options.listen, "--listen")?;
         let admin_listener = Listener::bind(options.admin_listen, "--admin-listen")?;
+        let api_listener = Listener::bind(options.api_listen, "--api-listen")?;
         let addresses = Addresses::new(
             &options.domain,
             listener.address.port(),
@@ -81,22 +92,33 @@ impl Node {
         }
         let (tokens, admin_token) = Tokens::open(&platform.catalog, &folder.admin_token()).await?;
 
-        let connections = Connections {
-            stopping: Default::default(),
-            tasks: Default::default(),
-            // Storage must still be able to open files when clients have taken all they can.
-            count_max: platform.config.connections.get().min(open_files_max as usize / 2),
-            linger_max: platform.config.request_timeout,
+        let tokens = Arc::new(tokens);
+        let datastore = Arc::new(DatastoreApi::new(AppsAsProjects(platform.clone())));
+        let client_api_at = |address: SocketAddr| {
+            let guard = local_guard.clone().filter(|_| address.ip().is_loopback());
+            ClientApi {
+                datastore: datastore.clone(),
+                guard: guard.unwrap_or_else(|| Guard::Token(tokens.clone())),
+            }
         };
-        let (address, admin_address) = (listener.address, admin_listener.address);
+        let (address, admin_address, api_address) =
+            (listener.address, admin_listener.address, api_listener.address);
         let front_end = Arc::new(FrontEnd::new(platform.clone()));
         connections
             .tasks
             .spawn(listener.serve(connections.clone(), move |client| front_end.service_for(client)));
-        let admin = admin::service(platform.clone(), tokens);
+        let admin = admin::service(platform.clone(), tokens.clone(), client_api_at(admin_address));
         let admin_connections = Connections { count_max: ADMIN_CONNECTIONS_MAX, ..connections.clone() };
         connections.tasks.spawn(admin_listener.serve(admin_connections, move |_| admin.clone()));
+        let client_api = client_api_at(api_address);
+        let client_api = service_fn(move |request| client_api.clone().answer(request));
+        let api_connections = Connections {
+            count_max: connections.count_max.div_ceil(API_CONNECTIONS_SHARE),
+            ..connections.clone()
+        };
+        connections.tasks.spawn(api_listener.serve(api_connections, move |_| client_api.clone()));
         let _janitors = [
+            BackgroundTask::spawn(datastore.keep_sweeping()),
             BackgroundTask::spawn(janitor::keep_unloading(platform.clone())),
             BackgroundTask::spawn(janitor::keep_cleaning(platform.clone())),
             BackgroundTask::spawn(janitor::keep_reserve(folder.reserve())),
@@ -105,6 +127,7 @@ impl Node {
         Ok(Self {
             address,
             admin_address,
+            api_address,
             admin_token,
             admin_token_file,
             platform,
@@ -122,14 +145,7 @@ impl Node {
 
     /// Takes no more connections, and lets the requests under way finish, for up to `drain_timeout`.
     pub async fn drain(&self) {
-        self.connections.stopping.cancel();
-        self.connections.tasks.close();
-        if tokio::time::timeout(self.platform.config.drain_timeout, self.connections.tasks.wait())
-            .await
-            .is_err()
-        {
-            tracing::warn!("stopping with {} connections still open", self.connections.tasks.len());
-        }
+        self.connections.drain(self.platform.config.drain_timeout).await;
         self.platform.logs.flush().await;
     }
 }
@@ -154,7 +170,7 @@ async fn open_platform(
     };
     let (logs, bigtable) =
         storage.0.as_ref().expect("it is taken only when dropped").spawn(open_storage).await??;
-    let datastore = Datastore::open(&bigtable).await?;
+    let datastore = Datastore::open(&bigtable, options.missing_indexes.clone()).await?;
     let settings = gale_sandbox::Settings {
         cores: tokio::runtime::Handle::current().metrics().num_workers(),
         instances: config.instances.get(),

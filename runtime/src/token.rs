@@ -4,6 +4,9 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use headers::authorization::Bearer;
+use headers::{Authorization, HeaderMapExt};
+use http::HeaderMap;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::{Deserialize, Serialize};
 
@@ -44,7 +47,17 @@ impl Tokens {
         Ok((Self::checking(&secret)?, token))
     }
 
-    pub fn accepts(&self, token: &str) -> bool {
+    /// Gives the cause of a refusal.
+    pub fn check(&self, headers: &HeaderMap) -> Result<(), String> {
+        let cause = match headers.typed_get::<Authorization<Bearer>>() {
+            Some(bearer) if self.accepts(bearer.token()) => return Ok(()),
+            Some(_) => "the node refused the token",
+            None => "the request has no token",
+        };
+        Err(format!("{cause}; the right one is in `admin-token`, in the node's data folder"))
+    }
+
+    fn accepts(&self, token: &str) -> bool {
         jsonwebtoken::decode::<Claims>(token, &self.key, &self.validation).is_ok()
     }
 

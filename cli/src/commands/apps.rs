@@ -1,6 +1,6 @@
 //! `gale apps`.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 
 use anyhow::{Result, ensure};
 use gale_runtime::api::AppSummary;
@@ -8,6 +8,7 @@ use jiff::tz::TimeZone;
 
 use crate::app_folder::parse_app_id;
 use crate::client::NodeArguments;
+use crate::{prompt, table};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -43,11 +44,12 @@ pub async fn run(Arguments { action, node }: Arguments) -> Result<()> {
         }
         Action::List { json: false } => print_table(&client.apps().await?)?,
         Action::Delete { id, yes } => {
-            if !yes && std::io::stdin().is_terminal() {
-                eprint!("This deletes {id} and all its data from {}. Type its id to go on: ", client.server);
-                let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
-                ensure!(answer.trim() == id, "that is not the app's id, so nothing was deleted");
-            }
+            let question =
+                format!("This deletes {id} and all its data from {}. Type its id to go on: ", client.server);
+            ensure!(
+                yes || prompt::is_answered(&question, &id)?,
+                "that is not the app's id, so nothing was deleted"
+            );
             client.delete_app(&id).await?;
             println!("Deleted {id}");
         }
@@ -74,11 +76,5 @@ fn print_table(apps: &[AppSummary]) -> Result<()> {
             ]);
         }
     }
-    let widths: [usize; 5] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
-    for row in rows {
-        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        writeln!(std::io::stdout(), "{}", cells.join("  ").trim_end())?;
-    }
-    Ok(())
+    Ok(table::print(rows)?)
 }

@@ -4,19 +4,21 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use gale_runtime::api::Deployment;
 use indicatif::ProgressBar;
 
+use super::indexes;
 use crate::app_folder::{AppFolder, parse_app_id};
 use crate::build::{self, Recipe};
 use crate::client::NodeArguments;
+use crate::index_yaml::{self, IndexYaml};
 use crate::upload::Upload;
 use crate::walk;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The app's folder, or the YAML file of one of its services
+    /// The app's folder, the YAML file of one of its services, or its index.yaml alone
     #[arg(default_value = ".", value_name = "DIR or FILE.yaml")]
     place: PathBuf,
     /// The app's id [default: `application` in app.yaml, or the folder's name]
@@ -36,7 +38,11 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
+    if arguments.place.ends_with(index_yaml::NAME) {
+        return deploy_indexes(arguments).await;
+    }
     let app = AppFolder::open(&arguments.place)?;
+    let index_yaml = app.index_yaml()?;
     if arguments.dry_run {
         dry_run(&app, arguments.app);
         return Ok(());
@@ -45,16 +51,20 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let id = app.id(arguments.app)?;
     let client = arguments.node.connect()?;
     // A wrong address or token should not show only after a long build.
-    client.missing_files(&id, &[]).await?;
+    let is_deployed = client.apps().await?.iter().any(|known| known.id == id);
 
     let component = build::build(&app).await?.component;
     let mut upload = Upload::prepare(component, checked_files(&app)?)?;
     upload.send(&client, &id, false).await?;
+    if is_deployed && !index_yaml.indexes.is_empty() {
+        indexes::build(&client, &id, &index_yaml, None).await?;
+    }
     eprintln!("Compiling and starting it on the node");
     let spinner = ProgressBar::new_spinner();
     spinner.enable_steady_tick(Duration::from_millis(100));
     let deployment = Deployment {
         manifest: app.manifest_text,
+        indexes: index_yaml.text,
         version: arguments.version,
         promote: !arguments.no_promote,
         component: upload.component,
@@ -65,6 +75,25 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let deployed = deployed?;
     let traffic = if deployed.has_traffic { "" } else { ", without traffic" };
     println!("Deployed version {} of {id}/{}{traffic}: {}", deployed.version, deployed.service, deployed.url);
+    Ok(())
+}
+
+async fn deploy_indexes(arguments: Arguments) -> Result<()> {
+    let file = IndexYaml::read(&arguments.place)?;
+    if arguments.dry_run {
+        println!("The configuration is valid. Nothing was deployed.");
+        return Ok(());
+    }
+    let manifest = arguments.place.with_file_name("app.yaml");
+    let app = manifest.exists().then(|| AppFolder::open(&manifest)).transpose()?;
+    let id = match &app {
+        Some(app) => app.id(arguments.app)?,
+        None => arguments.app.context("there is no app.yaml beside it, so name the app with --app")?,
+    };
+    let service = app.map(|app| app.manifest.service).unwrap_or_default();
+    indexes::build(&arguments.node.connect()?, &id, &file, (!arguments.no_promote).then_some(service))
+        .await?;
+    println!("The indexes of {id} are ready");
     Ok(())
 }
 

@@ -1,10 +1,12 @@
 //! `gale dev`: a node in this process, to which the app is deployed whenever its files change.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use anyhow::Result;
-use gale_runtime::api::Deployment;
+use gale_entities::{IndexDefinition, MissingIndexes};
+use gale_runtime::api::{Deployment, IndexPruning};
 use gale_runtime::{Node, Options};
 use tokio::sync::Notify;
 
@@ -14,6 +16,7 @@ use super::serve::{Listeners, StopSignals};
 use crate::app_folder::AppFolder;
 use crate::build::build;
 use crate::client::Client;
+use crate::index_yaml::{self, IndexYaml};
 use crate::upload::Upload;
 use crate::watch::{self, Snapshot};
 
@@ -40,12 +43,14 @@ pub async fn run(Arguments { dir, listeners, data }: Arguments) -> Result<()> {
     let folder = AppFolder::folder_of(&dir)?;
     let options = Options {
         is_development: true,
+        missing_indexes: record_in(folder.join(index_yaml::NAME)),
         ..listeners.with_data(data.unwrap_or_else(|| folder.join(".gale")))?
     };
     let mut signals = StopSignals::catch()?;
     let started = jiff::Timestamp::now().as_microsecond();
     let node = Node::start(options).await?;
     let client = Client::new(format!("http://{}", node.admin_address), &node.admin_token)?;
+    eprintln!("For Google's clients: DATASTORE_EMULATOR_HOST={}", node.api_address);
     let loaded = Notify::new();
     let show_log = async {
         loaded.notified().await;
@@ -61,12 +66,12 @@ pub async fn run(Arguments { dir, listeners, data }: Arguments) -> Result<()> {
 }
 
 async fn keep_loading(dir: &Path, folder: &Path, client: &Client, loaded: &Notify) {
-    let mut sources = Vec::new();
+    let (mut sources, mut listed) = (Vec::new(), None);
     loop {
         // Taken first, so that what is saved during the build is not missed.
         let mut snapshots = vec![Snapshot::of(folder)];
         let began = Instant::now();
-        match load(dir, client, &mut sources).await {
+        match load(dir, client, &mut sources, &mut listed).await {
             Ok(url) => {
                 println!("Serving at {url} (ready in {:.1} s)", began.elapsed().as_secs_f64());
                 loaded.notify_one();
@@ -78,19 +83,47 @@ async fn keep_loading(dir: &Path, folder: &Path, client: &Client, loaded: &Notif
     }
 }
 
-async fn load(dir: &Path, client: &Client, sources: &mut Vec<PathBuf>) -> Result<String> {
+/// `listed` is what `index.yaml` had at the last load.
+async fn load(
+    dir: &Path,
+    client: &Client,
+    sources: &mut Vec<PathBuf>,
+    listed: &mut Option<Vec<IndexDefinition>>,
+) -> Result<String> {
     let app = AppFolder::open(dir)?;
     check_manifest(&app)?;
+    let IndexYaml { text, indexes } = app.index_yaml()?;
     let built = build(&app).await?;
     *sources = built.sources;
     let mut upload = Upload::prepare(built.component, checked_files(&app)?)?;
     upload.send(client, NAME, true).await?;
     let deployment = Deployment {
         manifest: app.manifest_text,
+        indexes: text,
         version: Some(NAME.into()),
         promote: true,
         component: upload.component,
         files: upload.files,
     };
-    Ok(client.deploy(NAME, &deployment).await?.url)
+    let url = client.deploy(NAME, &deployment).await?.url;
+    // An index that the user took out must be missed, or it would not be written back when needed.
+    if listed.as_ref().is_none_or(|listed| listed.iter().any(|index| !indexes.contains(index))) {
+        client.prune_indexes(NAME, &IndexPruning { file: None, dry_run: false }).await?;
+    }
+    *listed = Some(indexes);
+    Ok(url)
+}
+
+fn record_in(file: PathBuf) -> MissingIndexes {
+    let one_at_a_time = Mutex::new(());
+    MissingIndexes::Build(Arc::new(move |index| {
+        let _turn = one_at_a_time.lock();
+        match index_yaml::add(&file, index) {
+            Ok(true) => eprintln!("Added the index {index} to index.yaml"),
+            Ok(false) => (),
+            Err(error) => {
+                eprintln!("warning: {error:#}\nAdd this to index.yaml yourself:\n{}", index.to_yaml(""))
+            }
+        }
+    }))
 }

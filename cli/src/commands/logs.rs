@@ -1,23 +1,21 @@
 //! `gale logs`.
 
 use std::io::Write;
-use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use gale_runtime::api::{LOG_ENTRIES_MAX, LogEntry, LogQuery};
 use jiff::tz::TimeZone;
 
-use crate::app_folder::{AppFolder, parse_app_id};
+use crate::app_folder::AppArgument;
 use crate::client::{Client, NodeArguments, Unreachable};
 
 const POLL_EVERY: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The app's id [default: that of the app in this folder]
-    #[arg(long, value_name = "ID", value_parser = parse_app_id)]
-    app: Option<String>,
+    #[command(flatten)]
+    app: AppArgument,
     /// Go on showing entries as they are written
     #[arg(long, short)]
     follow: bool,
@@ -32,12 +30,7 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    let app = match arguments.app {
-        Some(app) => app,
-        None => AppFolder::open(Path::new("."))
-            .and_then(|app| app.id(None))
-            .context("name the app with --app, or run this in its folder")?,
-    };
+    let app = arguments.app.id()?;
     let client = arguments.node.connect()?;
     let page = client.logs(&app, LogQuery { after: 0, limit: arguments.limit as usize }).await?;
     print(&page.entries, arguments.json)?;

@@ -1,8 +1,11 @@
 //! One module for each command.
 
 pub mod apps;
+pub mod datastore;
 pub mod deploy;
 pub mod dev;
+pub mod emulator;
+pub mod indexes;
 pub mod login;
 pub mod logs;
 pub mod new;

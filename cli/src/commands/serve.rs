@@ -1,11 +1,14 @@
-//! `gale serve`, and what `gale dev` shares with it.
+//! `gale serve`, and what `gale dev` and `gale emulator` share with it.
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use anyhow::Result;
+use gale_entities::MissingIndexes;
 use gale_runtime::{Config, Node, Options};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+
+pub const API_ADDRESS: &str = "127.0.0.1:8081";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,6 +33,9 @@ pub struct Listeners {
     /// Where the admin API answers
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8000", value_parser = parse_address)]
     admin_listen: SocketAddr,
+    /// Where Google's Datastore clients reach the apps' data
+    #[arg(long, value_name = "ADDRESS", default_value = API_ADDRESS, value_parser = parse_address)]
+    api_listen: SocketAddr,
 }
 
 /// Ctrl-C, or a service manager's request to stop.
@@ -41,6 +47,7 @@ pub async fn run(Arguments { data, listeners, domain, config }: Arguments) -> Re
     let node = Node::start(Options { domain, config, ..listeners.with_data(data)? }).await?;
     println!("Apps:  http://{}, as {}", node.address, node.url_of("APP"));
     println!("Admin: http://{}, with the token in {}", node.admin_address, node.admin_token_file.display());
+    println!("API:   http://{}, for Google's Datastore clients, with the same token", node.api_address);
     signals.next().await;
     eprintln!("Stopping once the requests under way have finished");
     signals.drain(&node).await;
@@ -56,11 +63,13 @@ impl Listeners {
             data,
             listen: self.listen,
             admin_listen: self.admin_listen,
+            api_listen: self.api_listen,
             domain: "localhost".into(),
             config: Config::default(),
             compiler,
             disk: None,
             is_development: false,
+            missing_indexes: MissingIndexes::Refuse,
         })
     }
 }
@@ -88,7 +97,7 @@ impl StopSignals {
 }
 
 /// A port alone is on loopback.
-fn parse_address(text: &str) -> Result<SocketAddr, String> {
+pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
     if let Ok(port) = text.parse::<u16>() {
         return Ok(([127, 0, 0, 1], port).into());
     }

@@ -1,7 +1,5 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-use std::process::Stdio;
 
 use tokio::process::{Child, Command};
 
@@ -20,9 +18,12 @@ async fn a_node_that_cannot_start_says_why_and_leaves_the_running_one_alone() {
     ];
     for (flags, cause) in cases {
         assert_has(
-            run(gale(home).args(["serve", "--admin-listen", "0"]).args(flags).current_dir(home))
-                .await
-                .unwrap_err(),
+            run(gale(home)
+                .args(["serve", "--admin-listen", "0", "--api-listen", "0"])
+                .args(flags)
+                .current_dir(home))
+            .await
+            .unwrap_err(),
             cause,
         );
     }
@@ -98,28 +99,6 @@ async fn a_dry_run_warns_of_what_would_stop_a_deploy() {
     );
 }
 
-/// Both streams go to the file.
-fn spawn_into(command: &mut Command, output: &Path) -> Child {
-    let file = fs::File::create(output).unwrap();
-    command.stdout(Stdio::from(file.try_clone().unwrap())).stderr(file).spawn().unwrap()
-}
-
-/// Gives what follows the `count`th appearance of `part`. A build may come first, so it is patient.
-async fn until_printed(process: &mut Child, output: &Path, part: &str, count: usize) -> String {
-    let began = std::time::Instant::now();
-    loop {
-        let printed = fs::read_to_string(output).unwrap();
-        if let Some(rest) = printed.split(part).nth(count).filter(|rest| rest.contains('\n')) {
-            return rest.into();
-        }
-        assert!(
-            process.try_wait().unwrap().is_none() && began.elapsed() < PATIENCE * 15,
-            "expected `{part}` in:\n{printed}"
-        );
-        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
-    }
-}
-
 #[tokio::test]
 async fn logs_follow_shows_each_new_entry_once() {
     let node = Node::serving("", App::of("probe", "")).await;
@@ -154,7 +133,7 @@ async fn a_new_app_passes_its_test_and_reloads_under_gale_dev() {
     let output = folder.join("output");
     let start = || {
         let mut dev = gale(home.path());
-        dev.args(["dev", "--listen", "0", "--admin-listen", "0"]).current_dir(&folder);
+        dev.args(["dev", "--listen", "0", "--admin-listen", "0", "--api-listen", "0"]).current_dir(&folder);
         spawn_into(
             dev.env("GALE_CARGO", &*GUEST_CARGO)
                 .env("GALE_TARGET", TARGET)

@@ -55,17 +55,20 @@ async fn start_on(disk: &SimulatedDisk, data: &Path) -> (gale_runtime::Node, Rem
         data: data.into(),
         listen: ([127, 0, 0, 1], 0).into(),
         admin_listen: ([127, 0, 0, 1], 0).into(),
+        api_listen: ([127, 0, 0, 1], 0).into(),
         domain: "localhost".into(),
         config: Default::default(),
         compiler: GALE.into(),
         disk: Some(Arc::new(disk.clone())),
         is_development: false,
+        missing_indexes: gale_entities::MissingIndexes::Refuse,
     };
     let node = gale_runtime::Node::start(options).await.unwrap();
     let admin_url = format!("http://{}", node.admin_address);
     let remote = Remote {
         address: node.address,
         admin_url,
+        api_url: format!("http://{}", node.api_address),
         token: node.admin_token.clone(),
         http: http().build().unwrap(),
     };

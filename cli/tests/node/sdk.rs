@@ -39,6 +39,19 @@ async fn datastore_does_what_its_functions_say() {
     );
 }
 
+/// Each of these routes makes its own assertions, and a failed one is in the log.
+#[tokio::test]
+async fn every_query_and_write_of_the_sdk_gives_what_it_promises() {
+    let index = "indexes:\n- {kind: Book, properties: [{name: shelf}, {name: year, direction: desc}]}";
+    let (node, app) = (Node::start().await, App::of("probe", "").with("index.yaml", index));
+    let queries = ["filters", "projections", "paging", "totals", "gql", "mistakes", "nearest"];
+    for name in queries.into_iter().chain(["changes", "conditions", "ids", "partitions", "moments"]) {
+        node.deploy(name, &app, &[]).await.unwrap();
+        let status = node.get(&format!("{name}/data/{name}")).await.status();
+        assert!(status == 200, "{name}: {}", node.logs(name).await);
+    }
+}
+
 #[tokio::test]
 async fn a_panic_is_logged_with_its_message_line_and_request() {
     let node = Node::serving("", App::of("probe", "")).await;

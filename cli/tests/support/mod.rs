@@ -3,6 +3,8 @@
 // Each test binary uses a part of this.
 #![allow(dead_code)]
 
+pub mod datastore;
+
 use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -120,6 +122,28 @@ pub async fn run(command: &mut Command) -> Result<String, String> {
     if output.status.success() { Ok(complained + &printed) } else { Err(complained) }
 }
 
+/// Both streams go to the file.
+pub fn spawn_into(command: &mut Command, output: &Path) -> Child {
+    let file = fs::File::create(output).unwrap();
+    command.stdout(Stdio::from(file.try_clone().unwrap())).stderr(file).spawn().unwrap()
+}
+
+/// Gives what follows the `count`th appearance of `part`. A build may come first, so it is patient.
+pub async fn until_printed(process: &mut Child, output: &Path, part: &str, count: usize) -> String {
+    let began = std::time::Instant::now();
+    loop {
+        let printed = fs::read_to_string(output).unwrap();
+        if let Some(rest) = printed.split(part).nth(count).filter(|rest| rest.contains('\n')) {
+            return rest.into();
+        }
+        assert!(
+            process.try_wait().unwrap().is_none() && began.elapsed() < PATIENCE * 15,
+            "expected `{part}` in:\n{printed}"
+        );
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
+}
+
 #[track_caller]
 pub fn assert_has(text: impl AsRef<str>, part: &str) {
     assert!(text.as_ref().contains(part), "expected `{part}` in:\n{}", text.as_ref());
@@ -163,6 +187,7 @@ impl App {
 pub struct Remote {
     pub address: SocketAddr,
     pub admin_url: String,
+    pub api_url: String,
     pub token: String,
     pub http: reqwest::Client,
 }
@@ -198,6 +223,8 @@ impl Node {
             "0",
             "--admin-listen",
             "0",
+            "--api-listen",
+            "0",
         ]);
         let mut process = command.current_dir(home.path()).stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
@@ -208,6 +235,7 @@ impl Node {
         let remote = Remote {
             address: next_address().await.parse().unwrap(),
             admin_url: format!("http://{}", next_address().await),
+            api_url: format!("http://{}", next_address().await),
             token: fs::read_to_string(home.path().join("data/admin-token")).unwrap(),
             http: http().build().unwrap(),
         };

@@ -1,4 +1,4 @@
-//! Reads and checks `app.yaml`, and routes request paths by its handlers.
+//! Reads and checks `app.yaml` and `index.yaml`, and routes request paths by handlers.
 //!
 //! The crate does no I/O, so the CLI and the node judge a manifest alike. Any text gives either a
 //! [`Manifest`] or a [`Problem`] that names the cause, in bounded time and memory.
@@ -20,6 +20,7 @@ mod error_page;
 mod field;
 mod file_template;
 mod handler;
+mod index_file;
 mod manifest;
 mod names;
 mod path;
@@ -37,6 +38,7 @@ mod tests;
 
 pub use error_page::{ErrorKind, ErrorPage};
 pub use handler::{Handler, Route, Secure};
+pub use index_file::IndexFile;
 pub use manifest::Manifest;
 pub use names::{check_app_id, check_service, check_version};
 pub use problem::Problem;

@@ -5,7 +5,7 @@ const QUOTED_CHARS_MAX: usize = 80;
 
 /// An error, a warning or an obstacle. The message names the cause and the next step.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("app.yaml{}: {message}", line.map(|line| format!(" line {line}")).unwrap_or_default())]
+#[error("{}", self.in_file_named("app.yaml"))]
 pub struct Problem {
     /// Counted from 1. `None` when the file as a whole is at fault.
     pub line: Option<u64>,
@@ -13,6 +13,11 @@ pub struct Problem {
 }
 
 impl Problem {
+    pub fn in_file_named(&self, file: impl std::fmt::Display) -> String {
+        let line = self.line.map(|line| format!(" line {line}")).unwrap_or_default();
+        format!("{file}{line}: {}", self.message)
+    }
+
     pub(crate) fn at(line: u64, message: impl Into<String>) -> Self {
         Self { line: Some(line), message: message.into() }
     }

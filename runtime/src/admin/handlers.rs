@@ -6,18 +6,20 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
 use futures_util::{StreamExt, TryStreamExt};
+use gale_entities::{IndexDefinition, IndexStatus};
 use gale_machine::Micros;
 use gale_services::logs::{Entry, Event, Level, RequestId};
 use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
 
 use crate::api::{
-    AppSummary, Deployed, Deployment, FILE_BYTES_MAX, LOG_ENTRIES_MAX, LogEntry, LogPage, LogQuery,
-    ServiceSummary,
+    AppSummary, Deployed, Deployment, FILE_BYTES_MAX, IndexDeclaration, IndexPruning, LOG_ENTRIES_MAX,
+    LogEntry, LogPage, LogQuery, ServiceSummary,
 };
 use crate::apps::Routes;
 use crate::error::{Error, Result};
 use crate::platform::Platform;
-use crate::{Digest, deploy};
+use crate::{Digest, deploy, indexes};
 
 type Node = State<Arc<Platform>>;
 
@@ -82,7 +84,29 @@ pub async fn deploy(
     Path(app): Path<String>,
     Json(deployment): Json<Deployment>,
 ) -> Result<Json<Deployed>> {
-    tokio::spawn(deploy::deploy(platform, checked(app)?, deployment)).await?.map(Json)
+    let client_left = CancellationToken::new();
+    let _on_leaving = client_left.clone().drop_guard();
+    tokio::spawn(deploy::deploy(platform, checked(app)?, deployment, client_left)).await?.map(Json)
+}
+
+pub async fn list_indexes(State(platform): Node, Path(app): Path<String>) -> Result<Json<Vec<IndexStatus>>> {
+    Ok(Json(indexes::of_app(&platform, &app)?.list().await?))
+}
+
+pub async fn declare_indexes(
+    State(platform): Node,
+    Path(app): Path<String>,
+    Json(declaration): Json<IndexDeclaration>,
+) -> Result<Json<()>> {
+    tokio::spawn(indexes::declare(platform, checked(app)?, declaration)).await?.map(Json)
+}
+
+pub async fn prune_indexes(
+    State(platform): Node,
+    Path(app): Path<String>,
+    Json(pruning): Json<IndexPruning>,
+) -> Result<Json<Vec<IndexDefinition>>> {
+    tokio::spawn(indexes::prune(platform, checked(app)?, pruning)).await?.map(Json)
 }
 
 pub async fn logs(

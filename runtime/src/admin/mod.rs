@@ -9,13 +9,12 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post, put};
 use axum::{Json, Router};
-use headers::authorization::Bearer;
-use headers::{Authorization, HeaderMapExt};
 use http::{StatusCode, header};
 use hyper_util::service::TowerToHyperService;
 use tower::ServiceBuilder;
 
 use crate::api::Refusal;
+use crate::client_api::ClientApi;
 use crate::error::Error;
 use crate::platform::Platform;
 use crate::token::Tokens;
@@ -23,9 +22,13 @@ use crate::token::Tokens;
 /// Room for the longest list of files.
 const JSON_BYTES_MAX: usize = 32 << 20;
 
-pub fn service(platform: Arc<Platform>, tokens: Tokens) -> TowerToHyperService<Router> {
+pub fn service(
+    platform: Arc<Platform>,
+    tokens: Arc<Tokens>,
+    client_api: ClientApi,
+) -> TowerToHyperService<Router> {
     let guards = ServiceBuilder::new()
-        .layer(middleware::from_fn_with_state(Arc::new(tokens), require_token))
+        .layer(middleware::from_fn_with_state(tokens, require_token))
         .layer(DefaultBodyLimit::max(JSON_BYTES_MAX));
     let router = Router::new()
         .route("/api/v1/apps", get(handlers::list_apps))
@@ -34,7 +37,11 @@ pub fn service(platform: Arc<Platform>, tokens: Tokens) -> TowerToHyperService<R
         .route("/api/v1/apps/{app}/files/{digest}", put(handlers::upload))
         .route("/api/v1/apps/{app}/versions", post(handlers::deploy))
         .route("/api/v1/apps/{app}/logs", get(handlers::logs))
+        .route("/api/v1/apps/{app}/indexes", get(handlers::list_indexes).post(handlers::declare_indexes))
+        .route("/api/v1/apps/{app}/indexes/prune", post(handlers::prune_indexes))
         .route_layer(guards)
+        // So that the CLI needs only one address. It has a guard of its own.
+        .route("/v1/projects/{*call}", post(async |request: Request| client_api.answer(request).await))
         .route("/healthz", get(async || "ok\n"))
         .fallback(async || {
             refuse(StatusCode::NOT_FOUND, "this is Gale's admin address, and it has no such route")
@@ -44,15 +51,8 @@ pub fn service(platform: Arc<Platform>, tokens: Tokens) -> TowerToHyperService<R
 }
 
 async fn require_token(State(tokens): State<Arc<Tokens>>, request: Request, next: Next) -> Response {
-    let cause = match request.headers().typed_get::<Authorization<Bearer>>() {
-        Some(bearer) if tokens.accepts(bearer.token()) => return next.run(request).await,
-        Some(_) => "the node refused the token",
-        None => "the request has no token",
-    };
-    let refusal = refuse(
-        StatusCode::UNAUTHORIZED,
-        &format!("{cause}; the right one is in `admin-token`, in the node's data folder"),
-    );
+    let Err(cause) = tokens.check(request.headers()) else { return next.run(request).await };
+    let refusal = refuse(StatusCode::UNAUTHORIZED, &cause);
     ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
 }
 

@@ -1,6 +1,7 @@
 //! Tests through the public interface.
 
 mod files;
+mod indexes;
 mod limits;
 mod names;
 mod routing;

@@ -1,6 +1,8 @@
 //! An app made with the SDK, with a route for each thing that the tests want an app to do.
 
 mod data;
+mod queries;
+mod writes;
 
 use std::convert::Infallible;
 use std::hint::black_box;
@@ -38,7 +40,7 @@ fn app() -> Router {
         .route("/panic", get(async || black_box(None::<String>).expect("the probe gives up")))
         .route("/log/{text}", get(async |Path(text): Path<String>| log::warn!("{text}")))
         .route("/random", get(random))
-        .nest("/data", data::routes())
+        .nest("/data", data::routes().merge(queries::routes()).merge(writes::routes()))
 }
 
 async fn headers(headers: HeaderMap) -> impl IntoResponse {

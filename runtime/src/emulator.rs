@@ -1,0 +1,183 @@
+//! Datastore alone, for tests and local work. Any project exists once it is named, and a query
+//! that lacks an index waits for it to be built.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures_util::future::BoxFuture;
+use gale_bigtable::Bigtable;
+use gale_entities::{Database, Datastore, MissingIndexes, OwnerId};
+use gale_gfs::Inventory;
+use gale_machine::{BackgroundTask, Disk, ScratchDisk, SystemClock};
+use gale_wire::{Body, DatastoreApi, Status};
+use http::{Method, Request, Response};
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use tokio::sync::RwLock;
+
+use crate::catalog::{Catalog, ProjectRecord, new_owner};
+use crate::client_api::{ClientApi, Guard};
+use crate::data_folder::DataFolder;
+use crate::error::{Error, Result};
+use crate::listener::{Connections, Listener};
+
+const PROJECTS_MAX: usize = 100_000;
+const ERASE_EVERY: Duration = Duration::from_secs(10);
+const LINGER_MAX: Duration = Duration::from_secs(3600);
+const DRAIN_TIME_MAX: Duration = Duration::from_secs(2);
+
+pub struct Emulator {
+    pub address: SocketAddr,
+    connections: Connections,
+    _janitors: [BackgroundTask; 2],
+    _folder: Option<DataFolder>,
+}
+
+#[derive(Clone)]
+struct Projects(Arc<Storage>);
+
+struct Storage {
+    _bigtable: Bigtable,
+    datastore: Datastore,
+    catalog: Catalog,
+    owners: RwLock<HashMap<String, OwnerId>>,
+}
+
+impl Emulator {
+    /// Without `data` it keeps nothing. When this returns, the address answers.
+    pub async fn start(listen: SocketAddr, data: Option<&Path>) -> anyhow::Result<Self> {
+        let guard = Guard::local(listen, "--listen")?;
+        let connections = Connections::new(usize::MAX, LINGER_MAX)?;
+        let folder = data.map(DataFolder::lock).transpose()?;
+        let listener = Listener::bind(listen, "--listen")?;
+        let disk = folder.as_ref().map_or(Ok(Arc::new(ScratchDisk::default()) as _), DataFolder::storage)?;
+        let place = data.map_or_else(std::env::temp_dir, Path::to_owned);
+        let projects = Projects::open(&*disk)
+            .await
+            .with_context(|| format!("cannot keep data in {}", place.display()))?;
+
+        let datastore = Arc::new(DatastoreApi::new(projects.clone()));
+        let _janitors = [
+            BackgroundTask::spawn(datastore.clone().keep_sweeping()),
+            BackgroundTask::spawn(projects.clone().keep_erasing()),
+        ];
+        let (api, address, stopping) =
+            (ClientApi { datastore, guard }, listener.address, connections.stopping.clone());
+        let service = service_fn(move |request: Request<Incoming>| {
+            let (api, projects, stopping) = (api.clone(), projects.clone(), stopping.clone());
+            async move {
+                let outcome = match (request.method(), request.uri().path()) {
+                    _ if api.guard.check(request.headers()).is_err() => return api.answer(request).await,
+                    (&Method::GET, "/") => Ok("Ok\n"),
+                    (&Method::POST, "/reset") => detached(projects.reset()).await.map(|()| "Resetting...\n"),
+                    (&Method::POST, "/shutdown") => {
+                        stopping.cancel();
+                        Ok("Shutting down...\n")
+                    }
+                    _ => return api.answer(request).await,
+                };
+                Ok::<_, Infallible>(match outcome {
+                    Ok(text) => Response::new(Body::new(text.to_owned())),
+                    Err(status) => gale_wire::refusal(request.headers(), &status),
+                })
+            }
+        });
+        connections.tasks.spawn(listener.serve(connections.clone(), move |_| service.clone()));
+        Ok(Self { address, connections, _janitors, _folder: folder })
+    }
+
+    /// Returns once a client has asked for `/shutdown`.
+    pub async fn asked_to_stop(&self) {
+        self.connections.stopping.cancelled().await
+    }
+
+    pub async fn drain(&self) {
+        self.connections.drain(DRAIN_TIME_MAX).await
+    }
+}
+
+impl Projects {
+    async fn open(disk: &dyn Disk) -> Result<Self> {
+        let bigtable =
+            Bigtable::on_one_node(disk, Arc::new(SystemClock), Inventory::default(), Default::default())
+                .await?;
+        let datastore = Datastore::open(&bigtable, MissingIndexes::Build(Arc::new(|_| ()))).await?;
+        let catalog = Catalog::new(&datastore);
+        let owners =
+            catalog.projects().await?.into_iter().map(|project| (project.id, project.owner)).collect();
+        Ok(Self(Arc::new(Storage { _bigtable: bigtable, datastore, catalog, owners: RwLock::new(owners) })))
+    }
+
+    async fn add(self, id: String) -> Result<OwnerId> {
+        let mut owners = self.0.owners.write().await;
+        if let Some(owner) = owners.get(&id) {
+            return Ok(*owner);
+        } else if owners.len() >= PROJECTS_MAX {
+            return Err(Error::Invalid(format!(
+                "the emulator has {PROJECTS_MAX} projects; POST /reset drops them"
+            )));
+        }
+        let project = ProjectRecord { id, owner: new_owner() };
+        self.0.catalog.add_project(&project).await?;
+        owners.insert(project.id, project.owner);
+        Ok(project.owner)
+    }
+
+    /// It takes the same time however much is stored, since a project just gets a new owner.
+    async fn reset(self) -> Result<()> {
+        let mut owners = self.0.owners.write().await;
+        for project in self.0.catalog.projects().await? {
+            self.0.catalog.delete_project(&project).await?;
+            owners.remove(&project.id);
+        }
+        Ok(())
+    }
+
+    async fn keep_erasing(self) {
+        let Storage { datastore, catalog, .. } = &*self.0;
+        let erase = async || -> Result<()> {
+            for owner in
+                catalog.owners_to_erase().await?.into_iter().filter(|owner| !datastore.is_in_use(*owner))
+            {
+                datastore.erase(owner).await?;
+                catalog.finish_erasure(owner).await?;
+            }
+            Ok(())
+        };
+        loop {
+            tokio::time::sleep(ERASE_EVERY).await;
+            if let Err(error) = erase().await {
+                tracing::warn!("cannot erase what was reset: {error}");
+            }
+        }
+    }
+}
+
+impl gale_wire::Projects for Projects {
+    fn default_database<'a>(
+        &'a self,
+        project: &'a str,
+    ) -> BoxFuture<'a, std::result::Result<Database, Status>> {
+        Box::pin(async move {
+            if let Some(owner) = self.0.owners.read().await.get(project) {
+                return Ok(self.0.datastore.database(*owner));
+            }
+            Ok(self.0.datastore.database(detached(self.clone().add(project.into())).await?))
+        })
+    }
+}
+
+/// A client that leaves must not part the catalog from its copy in memory.
+async fn detached<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> std::result::Result<T, Status> {
+    tokio::spawn(work).await.unwrap_or_else(|error| Err(error.into())).map_err(|error| match error {
+        Error::Unavailable(cause) => Status::unavailable(cause),
+        other => Status::resource_exhausted(other.to_string()),
+    })
+}

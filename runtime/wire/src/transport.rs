@@ -1,0 +1,223 @@
+//! Tells the three transports apart, reads a request's message within its limits, and frames the
+//! answer.
+
+use std::error::Error;
+use std::pin::pin;
+use std::time::Duration;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue, Request, Response};
+use http_body_util::{BodyExt, Full};
+use percent_encoding::percent_decode_str;
+use prost::Message;
+use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
+use tonic::server::Grpc;
+
+use crate::api::{Call, METHODS};
+use crate::status::{http_status, invalid};
+use crate::{Body, DatastoreApi, Result, RpcStatus, Status, json};
+
+pub const PROTOBUF: &str = "application/x-protobuf";
+pub(crate) const MESSAGE_BYTES_MAX: usize = 10 << 20;
+/// Names and base64 make the same message longer.
+const JSON_BYTES_MAX: usize = 2 * MESSAGE_BYTES_MAX;
+/// A client that is still sending would see a reset connection in place of the reason.
+const IGNORED_BYTES_MAX: usize = 64 << 20;
+const GRPC_PREFIX_BYTES: usize = 5;
+const READING_TIME_MAX: Duration = Duration::from_secs(120);
+/// gRPC clients refuse headers of over 8 KiB, and escaping may triple the size.
+const CAUSE_BYTES_MAX: usize = 2000;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Transport {
+    Grpc,
+    Protobuf,
+    Json,
+}
+
+impl DatastoreApi {
+    pub async fn answer<B>(&self, request: Request<B>) -> Response<Body>
+    where
+        B: http_body::Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>>,
+    {
+        let transport = Transport::of(request.headers());
+        self.try_answer(transport, request).await.unwrap_or_else(|status| transport.refusal(&status))
+    }
+
+    async fn try_answer<B>(&self, transport: Transport, request: Request<B>) -> Result<Response<Body>>
+    where
+        B: http_body::Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>>,
+    {
+        let (head, body) = request.into_parts();
+        let call = transport.route(&head)?;
+        let body = tokio::time::timeout(READING_TIME_MAX, read(body, transport)).await;
+        let body = body.map_err(|_| Status::deadline_exceeded("the request arrived too slowly"))??;
+        let _room = self.room_for(body.len()).await?;
+        match transport {
+            Transport::Grpc => {
+                let call = &call;
+                let service = tower::service_fn(|request: tonic::Request<Bytes>| async move {
+                    let answer = self.call(call, request.into_inner()).await;
+                    answer.map(tonic::Response::new).map_err(|status| shortened(&status))
+                });
+                let mut grpc = Grpc::new(Verbatim).max_decoding_message_size(MESSAGE_BYTES_MAX);
+                Ok(grpc.unary(service, Request::from_parts(head, Full::new(body))).await)
+            }
+            Transport::Protobuf => Ok(transport.response(self.call(&call, body).await?)),
+            Transport::Json => {
+                let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+                let text = if text.trim_ascii().is_empty() { b"{}" } else { text };
+                let message = json::to_protobuf(&format!("{}Request", call.method), text)
+                    .map_err(|error| invalid(format!("the JSON is no {}Request: {error}", call.method)))?;
+                let answer = self.call(&call, message.into()).await?;
+                let answer = json::from_protobuf(&format!("{}Response", call.method), &answer);
+                Ok(transport.response(
+                    answer.map_err(|error| Status::internal(error.to_string()))?.to_string().into(),
+                ))
+            }
+        }
+    }
+}
+
+/// An error in the transport of the request that has these headers.
+pub fn refusal(headers: &HeaderMap, status: &Status) -> Response<Body> {
+    Transport::of(headers).refusal(status)
+}
+
+impl Transport {
+    fn of(headers: &HeaderMap) -> Self {
+        let media_type = headers.get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
+        if media_type.starts_with(b"application/grpc") {
+            Self::Grpc
+        } else if media_type.starts_with(PROTOBUF.as_bytes()) {
+            Self::Protobuf
+        } else {
+            Self::Json
+        }
+    }
+
+    fn route(self, head: &http::request::Parts) -> Result<Call> {
+        let path = percent_decode_str(head.uri.path()).decode_utf8_lossy();
+        let named = match self {
+            Self::Grpc => path.strip_prefix("/google.datastore.v1.Datastore/").map(|method| ("", method)),
+            _ => path.strip_prefix("/v1/projects/").and_then(|rest| rest.rsplit_once(':')),
+        };
+        let call = named.filter(|_| head.method == http::Method::POST).and_then(|(project, name)| {
+            let method = METHODS.into_iter().find(|method| method.eq_ignore_ascii_case(name))?;
+            Some(Call { method, project: project.into() })
+        });
+        call.ok_or_else(|| match self {
+            Self::Grpc => Status::unimplemented(format!("there is no method {path}")),
+            _ => Status::not_found(format!(
+                "there is no {} {path}; a call is POST /v1/projects/ID:METHOD",
+                head.method
+            )),
+        })
+    }
+
+    fn response(self, body: Bytes) -> Response<Body> {
+        let media_type = if self == Self::Protobuf { PROTOBUF } else { "application/json; charset=UTF-8" };
+        let mut response = Response::new(Body::new(Full::new(body)));
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
+        response
+    }
+
+    fn refusal(self, status: &Status) -> Response<Body> {
+        let status = shortened(status);
+        let ((code, name), message) = (http_status(status.code()), status.message());
+        let body = match self {
+            Self::Grpc => return status.into_http(),
+            Self::Protobuf => {
+                RpcStatus { code: status.code().into(), message: message.into() }.encode_to_vec()
+            }
+            Self::Json => {
+                serde_json::json!({"error": {"code": code.as_u16(), "message": message, "status": name}})
+                    .to_string()
+                    .into()
+            }
+        };
+        let mut response = self.response(body.into());
+        *response.status_mut() = code;
+        response
+    }
+}
+
+/// Keeps both ends, since a long key comes before what is wrong with it.
+fn shortened(status: &Status) -> Status {
+    let cause = status.message();
+    if cause.len() <= CAUSE_BYTES_MAX {
+        return Status::new(status.code(), cause);
+    }
+    let (head, tail) = (
+        cause.floor_char_boundary(CAUSE_BYTES_MAX / 2),
+        cause.ceil_char_boundary(cause.len() - CAUSE_BYTES_MAX / 2),
+    );
+    Status::new(status.code(), format!("{}…{}", &cause[..head], &cause[tail..]))
+}
+
+async fn read<B>(body: B, transport: Transport) -> Result<Bytes>
+where
+    B: http_body::Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>>,
+{
+    let size_bytes_max = match transport {
+        Transport::Grpc => MESSAGE_BYTES_MAX + GRPC_PREFIX_BYTES,
+        Transport::Protobuf => MESSAGE_BYTES_MAX,
+        Transport::Json => JSON_BYTES_MAX,
+    };
+    let too_large = || invalid(format!("a request may have at most {} MiB", size_bytes_max >> 20));
+    if body.size_hint().lower() > IGNORED_BYTES_MAX as u64 {
+        return Err(too_large());
+    }
+    let (mut body, mut whole, mut size_bytes) = (pin!(body), BytesMut::new(), 0);
+    while size_bytes <= IGNORED_BYTES_MAX
+        && let Some(frame) = body.frame().await.map(|frame| frame.map_err(|error| error.into().to_string()))
+    {
+        let piece = frame
+            .map_err(|cause| invalid(format!("the request was cut off: {cause}")))?
+            .into_data()
+            .unwrap_or_default();
+        size_bytes += piece.len();
+        if size_bytes <= size_bytes_max {
+            whole.put(piece);
+        }
+    }
+    if size_bytes <= size_bytes_max { Ok(whole.freeze()) } else { Err(too_large()) }
+}
+
+/// Leaves gRPC's messages encoded, as the other transports have them.
+struct Verbatim;
+
+impl Codec for Verbatim {
+    type Encode = Bytes;
+    type Decode = Bytes;
+    type Encoder = Self;
+    type Decoder = Self;
+
+    fn encoder(&mut self) -> Self {
+        Self
+    }
+
+    fn decoder(&mut self) -> Self {
+        Self
+    }
+}
+
+impl Encoder for Verbatim {
+    type Item = Bytes;
+    type Error = Status;
+
+    fn encode(&mut self, message: Bytes, into: &mut EncodeBuf<'_>) -> Result<()> {
+        into.put(message);
+        Ok(())
+    }
+}
+
+impl Decoder for Verbatim {
+    type Item = Bytes;
+    type Error = Status;
+
+    fn decode(&mut self, message: &mut DecodeBuf<'_>) -> Result<Option<Bytes>> {
+        Ok(Some(message.copy_to_bytes(message.remaining())))
+    }
+}
