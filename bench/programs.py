@@ -1,6 +1,7 @@
 """Finds or installs the programs that the benchmarks run. Peers are kept in a cache."""
 
 import os
+import shutil
 import subprocess
 from functools import cache
 from pathlib import Path
@@ -34,6 +35,19 @@ def guest_environment() -> dict[str, str]:
 
 def gale() -> Path:
     return target_folder() / "release/gale"
+
+
+def datastore_load() -> Path:
+    return target_folder() / "release/datastore-load"
+
+
+def google_emulator(name: str) -> Path | None:
+    """One that came with the Cloud SDK."""
+    gcloud = shutil.which("gcloud")
+    if not gcloud or not shutil.which("java"):
+        return None
+    program = Path(gcloud).resolve().parents[1] / f"platform/cloud-{name}-emulator/cloud_{name}_emulator"
+    return program if program.exists() else None
 
 
 @cache

@@ -3,19 +3,17 @@
 import http.client
 import json
 import re
-import statistics
 import subprocess
 import sys
 from collections.abc import Callable
-from pathlib import Path
+from functools import partial
 
+import figures
 import programs
 import servers
 from servers import Server
 
-RUNS = 5
 FAILED_RUNS_MAX = 3
-SECONDS = 5
 WARM_UP_SECONDS = 2
 HOST = "app.localhost"
 IDLE_MIB_MAX = 60
@@ -46,24 +44,9 @@ def compare(
 ) -> None:
     for server in (gale, peer):
         requests_per_second(server, path, WARM_UP_SECONDS, options)
-    runs = [[requests_per_second(server, path, SECONDS, options) for server in (gale, peer)] for _ in range(RUNS)]
-    ours, theirs = (statistics.median(rates) for rates in zip(*runs, strict=True))
-    ratios = [gale_rate / peer_rate for gale_rate, peer_rate in runs]
-    judgement = f"; goal {goal}: {verdict(ours / theirs >= goal)}" if goal else ""
-    print(
-        f"{work}: Gale {ours:,.0f}/s, {peer_name} {theirs:,.0f}/s: {ours / theirs:.2f} times",
-        f"(runs {min(ratios):.2f} to {max(ratios):.2f}{judgement})",
-        flush=True,
-    )
-
-
-def verdict(is_met: bool) -> str:
-    return "met" if is_met else "MISSED"
-
-
-def resident_mib(server: Server) -> float:
-    status = Path(f"/proc/{server.pid}/status").read_text()
-    return int(status.split("VmRSS:")[1].split()[0]) / 1024
+    measurements = [partial(requests_per_second, server, path, figures.SECONDS, options) for server in (gale, peer)]
+    ours, theirs = figures.in_turns(measurements)
+    figures.report_rates(work, ours, peer_name, theirs, goal)
 
 
 def hello() -> None:
@@ -84,14 +67,20 @@ def idle() -> None:
     with servers.gale(None) as empty, servers.gale("guestbook") as gale, servers.workerd() as peer:
         for server in (gale, peer):
             json.loads(get(server, "/greetings"))
-        ours, theirs = resident_mib(gale), resident_mib(peer)
+        ours, theirs = gale.resident_mib(), peer.resident_mib()
         print(
-            f"idle: Gale {resident_mib(empty):.0f} MiB empty and {ours:.0f} MiB with the guestbook loaded,",
-            f"workerd {theirs:.0f} MiB: {ours / theirs:.2f} times (goal {IDLE_MIB_MAX} MiB: {verdict(ours < IDLE_MIB_MAX)})",
+            f"idle: Gale {empty.resident_mib():.0f} MiB empty and {ours:.0f} MiB with the guestbook loaded,",
+            f"workerd {theirs:.0f} MiB: {ours / theirs:.2f} times",
+            f"(goal {IDLE_MIB_MAX} MiB: {figures.verdict(ours < IDLE_MIB_MAX)})",
         )
 
 
-BENCHMARKS: dict[str, Callable[[], None]] = {"hello": hello, "guestbook": guestbook, "idle": idle}
+def datastore() -> None:
+    programs.output_of("cargo", "build", "-q", "--release", "--workspace", "--bin", "datastore-load")
+    subprocess.run(["scripts/on-loopback", sys.executable, "bench/datastore.py"], cwd=programs.ROOT, check=True)
+
+
+BENCHMARKS: dict[str, Callable[[], None]] = {each.__name__: each for each in (hello, guestbook, idle, datastore)}
 
 if __name__ == "__main__":
     chosen = sys.argv[1:] or list(BENCHMARKS)

@@ -1,12 +1,13 @@
 """Starts each system on one core, on loopback, with its data on the disk of the target folder."""
 
 import os
+import signal
 import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,13 @@ class Server:
     address: str
     pid: int
 
+    def resident_mib(self) -> float:
+        """With any children, since a script may stand before the program."""
+        process = Path(f"/proc/{self.pid}")
+        children = (process / f"task/{self.pid}/children").read_text().split()
+        own = int((process / "status").read_text().split("VmRSS:")[1].split()[0]) / 1024
+        return own + sum(Server(self.address, int(child)).resident_mib() for child in children)
+
 
 def free_address() -> str:
     with socket.socket() as probe:
@@ -29,13 +37,25 @@ def free_address() -> str:
 
 
 @contextmanager
-def running(address: str, *command: str | Path, is_ready: Callable[[], bool] = lambda: True) -> Iterator[Server]:
-    process = subprocess.Popen(["taskset", "-c", SERVER_CORE, *command], stdout=subprocess.DEVNULL)
+def running(
+    address: str,
+    *command: str | Path,
+    is_ready: Callable[[], bool] = lambda: True,
+    is_pinned: bool = True,
+    is_quiet: bool = False,
+) -> Iterator[Server]:
+    process = subprocess.Popen(
+        ["taskset", "-c", SERVER_CORE, *command] if is_pinned else command,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL if is_quiet else None,
+        process_group=0,
+    )
     try:
         wait_until(process, lambda: is_listening(address) and is_ready())
         yield Server(address, process.pid)
     finally:
-        process.kill()
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
 
@@ -50,7 +70,7 @@ def wait_until(process: subprocess.Popen[bytes], condition: Callable[[], bool]) 
     while not condition():
         if process.poll() is not None or time.monotonic() > deadline:
             raise SystemExit(f"{process.args!r} did not start")
-        time.sleep(0.02)
+        time.sleep(0.002)
 
 
 def data_folder() -> tempfile.TemporaryDirectory[str]:

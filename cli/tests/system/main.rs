@@ -2,5 +2,6 @@
 
 mod browser;
 mod full_disk;
+mod google_client;
 #[path = "../support/mod.rs"]
 mod support;
