@@ -90,6 +90,16 @@ async fn negations_lists_and_projections_give_their_rows() {
         projected["entityResults"][0]["entity"]["properties"]["at"],
         json!({"integerValue": "1000000", "meaning": 18})
     );
+    let among =
+        json!({"arrayValue": {"values": [projected["entityResults"][0]["entity"]["properties"]["at"]]}});
+    let filter = json!({"propertyFilter": {"property": {"name": "at"}, "op": "IN", "value": among}});
+    let answer =
+        emulator.call("runQuery", json!({"query": {"kind": [{"name": "B"}], "filter": filter}})).await;
+    assert_eq!(ids_in(&answer.unwrap()["batch"]), [7]);
+    assert_eq!(
+        emulator.ids("SELECT * FROM B WHERE at < DATETIME('9999-12-31T23:59:59Z')").await,
+        Ok(vec![7])
+    );
 }
 
 #[tokio::test]
@@ -174,6 +184,10 @@ async fn a_commit_past_a_limit_names_the_cause_and_writes_nothing() {
         (with(json!({"stringValue": "x".repeat(1501)})), "`culprit` has 1501 bytes"),
         (with(unindexed(1_048_488)), "`culprit` has 1048488 bytes"),
         (with(array(vec![unindexed(600_000); 2])), "the entity A(2) has"),
+        (
+            with(array(vec![json!({"nullValue": null, "excludeFromIndexes": true}); 140_000])),
+            "the entity A(2) has",
+        ),
         (with(nested), "`culprit` is nested"),
         (with(array(vec![array(vec![])])), "`culprit` holds an array"),
         (
@@ -261,6 +275,10 @@ async fn a_request_that_is_malformed_huge_or_deep_is_refused() {
     // The numbers of `filters`, `composite_filter`, `filter` and `query`.
     let deep = [2, 1].repeat(1000).into_iter().chain([4, 3]).fold(Vec::new(), wrap);
     assert_has(refusal_of(deep).await, "nested too deeply");
+    let empty_filters = wrap(Vec::new(), 2).repeat(2_000_000);
+    assert_has(refusal_of([1, 4, 3].into_iter().fold(empty_filters, wrap)).await, "at most 1500000 values");
+    let body = format!(r#"{{"query": {{"order": [{}{{}}]}}}}"#, "{},".repeat(2_000_000));
+    assert_has(outcome(emulator.request("runQuery").body(body)).await.unwrap_err(), "at most 1500000 values");
     assert_has(refusal_of(vec![0; 11 << 20]).await, "at most 10 MiB");
     assert_has(emulator.call("export", json!({})).await.unwrap_err(), "404 NOT_FOUND");
 }

@@ -18,6 +18,8 @@ const ENTITY_BYTES_MAX: usize = 1_048_572;
 const UNINDEXED_BYTES_MAX: usize = 1_048_487;
 /// Of a kind, a key's name, a property's name, and an indexed string or blob.
 const SHORT_BYTES_MAX: usize = 1500;
+/// What even a null takes on the wire, where an entity must fit a client's 4 MiB.
+const ELEMENT_BYTES_MIN: usize = 8;
 const KEY_BYTES_MAX: usize = 6 << 10;
 const KEY_ELEMENTS_MAX: usize = 100;
 const NAMESPACE_CHARS_MAX: usize = 100;
@@ -193,6 +195,7 @@ fn check_value(name: &str, value: &Value, indexed: bool, depth: usize) -> Result
                     format!("the array `{name}` holds an array; wrap the inner one in an entity")
                 })?;
                 check_value(name, &element.value, indexed && element.indexed, depth + 1)
+                    .map(|size_bytes| size_bytes.max(ELEMENT_BYTES_MIN))
             };
             elements.iter().map(check_element).sum()
         }

@@ -12,6 +12,7 @@ use gale_bigtable::RowRange;
 use gale_machine::Clock;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use crate::error::require;
 use crate::index::INDEX_BYTES_MAX;
@@ -100,6 +101,9 @@ pub struct Holder {
     party: Arc<Party>,
 }
 
+/// Another holder, which has or awaits a lock that is wanted.
+pub struct Blocker(Arc<Party>);
+
 impl Locks {
     pub fn new(clock: Arc<dyn Clock>) -> Self {
         Self { clock, attempts: 0.into(), table: Mutex::default() }
@@ -148,6 +152,33 @@ impl Holder {
         self.acquire(Wanted::Rows(rows, mode)).await
     }
 
+    /// Takes exclusive locks at once, or else claims nothing and says whom to wait for.
+    pub fn try_lock_rows(&self, rows: &[Vec<u8>]) -> Result<Option<Blocker>> {
+        let (mut table, wanted) = (self.locks.table.lock(), Wanted::Rows(rows, Mode::Exclusive));
+        self.touch()?;
+        let blocker = self.find_blocker(&mut table, wanted)?;
+        if blocker.is_none() {
+            table.claim(&self.party, wanted)?;
+            self.party.state.lock().granted_through += 1;
+        }
+        Ok(blocker)
+    }
+
+    /// Gives up all its locks at the deadline, which the first wait sets.
+    pub async fn outwait(&self, Blocker(rival): Blocker, deadline: &mut Option<Instant>) -> Result<()> {
+        let either_released = async {
+            tokio::select! {
+                () = rival.until_released() => (),
+                () = self.party.until_released() => (),
+            }
+        };
+        let deadline = *deadline.get_or_insert_with(|| Instant::now() + WAIT_MAX);
+        if tokio::time::timeout_at(deadline, either_released).await.is_err() {
+            self.release();
+        }
+        self.check()
+    }
+
     pub async fn lock_range(&self, range: &RowRange) -> Result<()> {
         self.acquire(Wanted::Range(range)).await
     }
@@ -178,25 +209,24 @@ impl Holder {
             self.try_grant(&mut table, wanted)?
         };
         let mut deadline = None;
-        while let Some(party) = blocker {
-            let deadline = *deadline.get_or_insert_with(|| tokio::time::Instant::now() + WAIT_MAX);
-            let either_released = async {
-                tokio::select! {
-                    () = party.until_released() => (),
-                    () = self.party.until_released() => (),
-                }
-            };
-            if tokio::time::timeout_at(deadline, either_released).await.is_err() {
-                self.release();
-            }
+        while let Some(rival) = blocker {
+            self.outwait(rival, &mut deadline).await?;
             blocker = self.try_grant(&mut self.locks.table.lock(), wanted)?;
         }
         Ok(())
     }
 
-    /// Grants the request, or names whom to wait for: the youngest in the way, so that waiters
-    /// form a queue and each release wakes one.
-    fn try_grant(&self, table: &mut LockTable, wanted: Wanted) -> Result<Option<Arc<Party>>> {
+    fn try_grant(&self, table: &mut LockTable, wanted: Wanted) -> Result<Option<Blocker>> {
+        let blocker = self.find_blocker(table, wanted)?;
+        if blocker.is_none() {
+            self.party.state.lock().granted_through += 1;
+        }
+        Ok(blocker)
+    }
+
+    /// Wounds whom it may, and names the youngest of the rest, so that waiters form a queue and
+    /// each release wakes one.
+    fn find_blocker(&self, table: &mut LockTable, wanted: Wanted) -> Result<Option<Blocker>> {
         self.check()?;
         let mut blocker: Option<Arc<Party>> = None;
         for (rival, request) in table.rivals(&self.party, wanted) {
@@ -213,10 +243,7 @@ impl Holder {
                 _ => blocker = Some(rival),
             }
         }
-        if blocker.is_none() {
-            self.party.state.lock().granted_through += 1;
-        }
-        Ok(blocker)
+        Ok(blocker.map(Blocker))
     }
 }
 

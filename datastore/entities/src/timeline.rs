@@ -66,6 +66,12 @@ impl Timeline {
         }
     }
 
+    /// Its writer is told to read before it tries again, so from now on reads wait for its fate.
+    pub fn doubt(&self, stamp: &Stamp) {
+        let mut state = self.state.lock();
+        state.newest_finished = state.newest_finished.max(stamp.timestamp);
+    }
+
     /// The commit is visible by now, or never will be.
     pub fn finish(&self, stamp: Stamp, known_durable: bool) {
         let mut state = self.state.lock();

@@ -4,14 +4,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use gale_entities::Database;
 use parking_lot::Mutex;
 use prost::Message;
-use prost::encoding::{DecodeContext, decode_key, skip_field};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use crate::decoding::{LARGE_BYTES, decode};
 use crate::status::invalid;
 use crate::transactions::Transactions;
 use crate::transport::MESSAGE_BYTES_MAX;
@@ -29,11 +29,8 @@ pub(crate) const METHODS: [&str; 8] = [
     "ReserveIds",
 ];
 /// Decoded, a request is many times its size, so large ones take turns.
-const LARGE_BYTES: usize = 64 << 10;
 const LARGE_BYTES_AT_ONCE: usize = 3 * MESSAGE_BYTES_MAX;
 const WAIT_FOR_ROOM_MAX: Duration = Duration::from_secs(30);
-/// Mutations or keys, each of which takes two bytes to send and hundreds to hold.
-const PARTS_MAX: usize = 100_000;
 const PROJECT_BYTES_MAX: usize = 200;
 const SWEEP_EVERY: Duration = Duration::from_secs(20);
 const WARM_DATABASES_MAX: usize = 10_000;
@@ -97,7 +94,7 @@ impl DatastoreApi {
     pub(crate) async fn call(&self, call: &Call, message: Bytes) -> Result<Bytes> {
         macro_rules! answer {
             ($request:ident, $function:ident) => {{
-                let mut request: proto::$request = decode(message)?;
+                let mut request: proto::$request = decode(stringify!($request), message)?;
                 let (project, database) =
                     (std::mem::take(&mut request.project_id), std::mem::take(&mut request.database_id));
                 let target = self.target(call, project, database).await?;
@@ -141,24 +138,4 @@ impl DatastoreApi {
             transactions: &self.transactions,
         })
     }
-}
-
-fn decode<T: Message + Default>(message: Bytes) -> Result<T> {
-    let malformed = |error: prost::DecodeError| match error.to_string() {
-        cause if cause.contains("recursion limit") => invalid("the request is nested too deeply"),
-        cause => invalid(cause),
-    };
-    if message.len() >= LARGE_BYTES {
-        let (mut rest, mut parts) = (&message[..], 0);
-        while rest.has_remaining() {
-            let (tag, wire_type) = decode_key(&mut rest).map_err(malformed)?;
-            skip_field(wire_type, tag, &mut rest, DecodeContext::default()).map_err(malformed)?;
-            parts += 1;
-            // A few are neither mutations nor keys.
-            if parts > PARTS_MAX + 8 {
-                return Err(invalid(format!("a request may have at most {PARTS_MAX} mutations or keys")));
-            }
-        }
-    }
-    T::decode(message).map_err(malformed)
 }

@@ -29,7 +29,7 @@ pub fn schema() -> Vec<u8> {
     SCHEMA.encode_to_vec()
 }
 
-fn descriptor(message: &str) -> MessageDescriptor {
+pub(crate) fn descriptor(message: &str) -> MessageDescriptor {
     SCHEMA
         .get_message_by_name(&format!("google.datastore.v1.{message}"))
         .expect("callers name known messages")

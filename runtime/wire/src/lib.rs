@@ -4,6 +4,7 @@
 //! Whoever serves it checks credentials first, and says which database a project is.
 
 mod api;
+mod decoding;
 mod explain;
 pub mod json;
 mod mutations;

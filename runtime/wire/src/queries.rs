@@ -131,10 +131,11 @@ impl Partition {
         };
         let (op, property) = (given.op(), name_of(given.property));
         let value = match given.value.unwrap_or_default() {
-            proto::Value { value_type: Some(ValueType::KeyValue(key)), .. } if property == KEY_PROPERTY => {
-                Value::Key(self.read_own_key(key)?.into())
+            proto::Value { value_type: Some(ValueType::ArrayValue(array)), .. } => {
+                let read = |element| self.read_compared(&property, element).map(Value::indexed);
+                Value::Array(array.values.into_iter().map(read).collect::<Result<_>>()?)
             }
-            value => self.read_operand(&property, value)?,
+            value => self.read_compared(&property, value)?,
         };
         match (OPERATORS.into_iter().find(|(known, _)| *known == op), value) {
             (Some((_, operator)), value) => Ok(Filter::Compare { property, operator, value }),
@@ -145,6 +146,15 @@ impl Partition {
                 Err(invalid("`HAS_ANCESTOR` compares `__key__` with a key"))
             }
             (None, _) => Err(invalid(format!("the filter on `{property}` has no operator"))),
+        }
+    }
+
+    fn read_compared(&self, property: &str, given: proto::Value) -> Result<Value> {
+        match given.value_type {
+            Some(ValueType::KeyValue(key)) if property == KEY_PROPERTY => {
+                Ok(Value::Key(self.read_own_key(key)?.into()))
+            }
+            _ => self.read_operand(property, given),
         }
     }
 

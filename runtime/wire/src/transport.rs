@@ -16,7 +16,7 @@ use tonic::server::Grpc;
 
 use crate::api::{Call, METHODS};
 use crate::status::{http_status, invalid};
-use crate::{Body, DatastoreApi, Result, RpcStatus, Status, json};
+use crate::{Body, DatastoreApi, Result, RpcStatus, Status, decoding, json};
 
 pub const PROTOBUF: &str = "application/x-protobuf";
 pub(crate) const MESSAGE_BYTES_MAX: usize = 10 << 20;
@@ -66,11 +66,8 @@ impl DatastoreApi {
             }
             Transport::Protobuf => Ok(transport.response(self.call(&call, body).await?)),
             Transport::Json => {
-                let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
-                let text = if text.trim_ascii().is_empty() { b"{}" } else { text };
-                let message = json::to_protobuf(&format!("{}Request", call.method), text)
-                    .map_err(|error| invalid(format!("the JSON is no {}Request: {error}", call.method)))?;
-                let answer = self.call(&call, message.into()).await?;
+                let message = decoding::from_json(&format!("{}Request", call.method), &body)?;
+                let answer = self.call(&call, message).await?;
                 let answer = json::from_protobuf(&format!("{}Response", call.method), &answer);
                 Ok(transport.response(
                     answer.map_err(|error| Status::internal(error.to_string()))?.to_string().into(),

@@ -84,9 +84,7 @@ impl Parser<'_> {
             )
         } else if self.tokens.accept(&["DATETIME", "("]) {
             let problem = "expected a time with its zone, such as '2030-01-31T12:00:00Z'";
-            let time: jiff::Timestamp =
-                self.text()?.parse().map_err(|_| self.tokens.error_at(inside, problem))?;
-            Value::Timestamp(time.as_nanosecond().div_euclid(1000) as i64)
+            Value::Timestamp(micros_of(&self.text()?).ok_or_else(|| self.tokens.error_at(inside, problem))?)
         } else if let Token::Text(_) = self.tokens.peek(0) {
             return self.text().map(Value::Text);
         } else {
@@ -148,4 +146,13 @@ impl Parser<'_> {
         };
         value.ok_or_else(|| self.tokens.error_at(start, &format!("`{number:.40}` is no 64-bit number")))
     }
+}
+
+/// In pieces, since a `jiff::Timestamp` stops a day short of the year 9999's end.
+fn micros_of(text: &str) -> Option<i64> {
+    let pieces = jiff::fmt::temporal::Pieces::parse(text).ok()?;
+    let since_epoch =
+        pieces.date().to_datetime(pieces.time()?).duration_since(jiff::civil::date(1970, 1, 1).into());
+    let offset_micros = i64::from(pieces.to_numeric_offset()?.seconds()) * 1_000_000;
+    Some(since_epoch.as_nanos().div_euclid(1000) as i64 - offset_micros)
 }

@@ -1,7 +1,6 @@
 //! The list of an owner's composite indexes: one stored record, and the copy that is in force.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use gale_machine::{Format, Micros};
 use parking_lot::Mutex;
@@ -48,7 +47,8 @@ pub struct Removals(u64);
 pub struct Catalog {
     current: OnceCell<watch::Sender<Arc<IndexSet>>>,
     retired: Mutex<Vec<watch::Receiver<()>>>,
-    removals: AtomicU64,
+    /// Held while the list is replaced, so that nobody sees a new count with an old list.
+    removals: Mutex<u64>,
     editing: tokio::sync::Mutex<()>,
     pub(super) working: tokio::sync::Mutex<()>,
     pub(super) progress: Mutex<Progress>,
@@ -98,7 +98,7 @@ impl IndexSet {
 
 impl Catalog {
     pub fn removals(&self) -> Removals {
-        Removals(self.removals.load(SeqCst))
+        Removals(*self.removals.lock())
     }
 
     /// Locks on a range of an index keep nothing out once commits no longer write that index.
@@ -143,9 +143,8 @@ impl Owner {
             return Ok(());
         }
         self.table.set(&Layout::index_list(self.id), MARKS, 0, &FORMAT.encode(&all)).await?;
-        if before.all.iter().any(|index| index.is_ready() && !all.contains(index)) {
-            self.catalog.removals.fetch_add(1, SeqCst);
-        }
+        let mut removals = self.catalog.removals.lock();
+        *removals += u64::from(before.all.iter().any(|index| index.is_ready() && !all.contains(index)));
         let mut retired = self.catalog.retired.lock();
         retired.retain(|in_use| in_use.has_changed().is_ok());
         retired.push(before.in_use.subscribe());

@@ -6,6 +6,7 @@ use crate::Operator;
 use crate::ordered::{END, past};
 
 /// Sorted, and none empty.
+#[derive(Clone)]
 pub struct Intervals(Vec<Range<Vec<u8>>>);
 
 impl Intervals {
@@ -32,9 +33,18 @@ impl Intervals {
         self.0 = overlaps.filter(|overlap| overlap.start < overlap.end).collect();
     }
 
+    /// Keeps just these distinct values, of those that it has.
+    pub fn keep_only(&mut self, values: impl Iterator<Item = Vec<u8>>) {
+        let mut kept: Vec<_> = values.filter(|value| self.contains(value)).collect();
+        kept.sort();
+        self.0 = kept.into_iter().map(|value| value.clone()..past(&value)).collect();
+    }
+
     /// The least that is allowed and not below `part`.
     pub fn next_from<'a>(&'a self, part: &'a [u8]) -> Option<&'a [u8]> {
-        self.0.iter().find(|interval| part < &interval.end[..]).map(|interval| part.max(&interval.start))
+        self.0
+            .get(self.0.partition_point(|interval| &interval.end[..] <= part))
+            .map(|interval| part.max(&interval.start))
     }
 
     pub fn contains(&self, part: &[u8]) -> bool {

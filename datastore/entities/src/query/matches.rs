@@ -1,9 +1,11 @@
 //! The stream of a query's results, in order and each once.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::intervals::Intervals;
 use super::metadata::Metadata;
 use super::plan::Plan;
 use super::route::Route;
@@ -48,6 +50,8 @@ pub struct Match {
 struct Walk<'a> {
     route: &'a Route,
     scanners: Vec<Scanner>,
+    /// The route's, until its only entity has been read.
+    allowed: Cow<'a, [Intervals]>,
     /// It has no match before this. `ordered::END` once it has none at all.
     position: Vec<u8>,
     /// If it matches at `position`, where that position's parts end.
@@ -69,7 +73,13 @@ impl<'a> Matches<'a> {
             let span = route.span()?;
             let scanners =
                 route.sources.iter().map(|source| Scanner::new(&source.prefix, span.clone(), rows_wanted));
-            Some(Walk { route, scanners: scanners.collect(), position: unseen.clone(), matched: None })
+            Some(Walk {
+                route,
+                scanners: scanners.collect(),
+                allowed: Cow::from(&route.allowed),
+                position: unseen.clone(),
+                matched: None,
+            })
         };
         let walks = plan.routes.iter().filter_map(start).collect();
         let until = decode(&plan.query.until)?;
@@ -238,7 +248,10 @@ impl Match {
 impl Walk<'_> {
     /// Either matches, or moves to where the next match might be: one round of the zigzag.
     async fn advance(&mut self, reader: &Reader<'_>, plan: &Plan<'_>, cost: &mut Cost) -> Result<()> {
-        let Route { template, allowed, .. } = self.route;
+        if let (Some(key), Cow::Borrowed(_)) = (&self.route.only_key, &self.allowed) {
+            return Box::pin(self.narrow_to(key, reader, plan, cost)).await;
+        }
+        let (template, allowed) = (&self.route.template, &self.allowed);
         let (leader, others) = self.scanners.split_first_mut().expect("a route has a source");
         let wanted = template.row_ending(&self.position);
         if Metadata::of(plan.query).is_some() {
@@ -278,6 +291,26 @@ impl Walk<'_> {
             }
         }
         self.matched = Some(part_ends);
+        Ok(())
+    }
+
+    async fn narrow_to(
+        &mut self,
+        key: &Key,
+        reader: &Reader<'_>,
+        plan: &Plan<'_>,
+        cost: &mut Cost,
+    ) -> Result<()> {
+        cost.entities += 1;
+        let found = reader.lookup(std::slice::from_ref(key)).await?.remove(0);
+        let values = found.map(|found| IndexedValues::of(key, &found.entity.properties)).transpose()?;
+        for (column, allowed) in plan.shape.columns.iter().zip(self.allowed.to_mut()) {
+            let held = values.iter().flat_map(|values| values.get(column.property));
+            allowed.keep_only(held.map(|(value, _)| ordered::along(column.direction, value)));
+        }
+        if self.allowed.iter().any(|allowed| allowed.span().is_none()) {
+            self.position = ordered::END.into();
+        }
         Ok(())
     }
 

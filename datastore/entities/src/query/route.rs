@@ -8,7 +8,7 @@ use super::template::{Slot, Template};
 use super::terms::Conjunction;
 use crate::index::Index;
 use crate::rows::Layout;
-use crate::{Direction, IndexDefinition, KEY_PROPERTY, Operator, Order, Query, Value, ordered};
+use crate::{Direction, IndexDefinition, KEY_PROPERTY, Key, Operator, Order, Query, Value, ordered};
 
 pub struct Route {
     /// Their rows end alike, and an entity matches where all have a row.
@@ -20,6 +20,8 @@ pub struct Route {
     pub flags: Vec<Option<(usize, usize)>>,
     /// A property has both an equality and a range. Only the entity can show that both hold.
     pub is_unsure: bool,
+    /// The one entity that can match, if the rows are not in key order. Its values say where to look.
+    pub only_key: Option<Key>,
 }
 
 pub struct Source {
@@ -49,16 +51,19 @@ impl Map<'_> {
                 let first =
                     values.iter().map(|value| ordered::along(direction, value)).min().unwrap_or_default();
                 intervals.narrow(Operator::Equal, first.clone());
-                slots.push(Slot::Fixed(first));
-            } else {
-                for &(operator, value) in comparisons.into_iter().flatten() {
-                    let operator =
-                        if direction == Direction::Ascending { operator } else { operator.mirrored() };
-                    intervals.narrow(operator, ordered::along(direction, &ordered::value(value)));
+                // No index can be declared that ends in an ascending key.
+                if !walked.last().is_some_and(Order::is_ascending_key) {
+                    slots.push(Slot::Fixed(first));
+                    allowed.push(intervals);
+                    continue;
                 }
-                slots.push(Slot::Value(direction));
-                walked.push(Order { property: property.into(), direction });
             }
+            for &(operator, value) in comparisons.into_iter().flatten() {
+                let operator = if direction == Direction::Ascending { operator } else { operator.mirrored() };
+                intervals.narrow(operator, ordered::along(direction, &ordered::value(value)));
+            }
+            slots.push(Slot::Value(direction));
+            walked.push(Order { property: property.into(), direction });
             allowed.push(intervals);
         }
         slots.push(Slot::Rest);
@@ -71,6 +76,7 @@ impl Map<'_> {
                 allowed,
                 flags: Vec::new(),
                 is_unsure: false,
+                only_key: None,
             });
         }
 
@@ -81,6 +87,7 @@ impl Map<'_> {
         let equalities = sure
             .into_iter()
             .flat_map(|(property, values)| values.iter().map(|value| (*property, &value[..])));
+        let only_key = conjunction.only_key().filter(|_| !walked.is_empty()).cloned();
         let sources = self.sources(conjunction, &equalities.collect::<Vec<_>>(), walked)?;
         let find_flags = |column: &Column| {
             sources.iter().enumerate().find_map(|(number, source)| {
@@ -91,7 +98,14 @@ impl Map<'_> {
             })
         };
         let flags = self.columns.iter().map(find_flags).collect();
-        Ok(Route { sources, template: Template(slots), allowed, flags, is_unsure: !unsure.is_empty() })
+        Ok(Route {
+            sources,
+            template: Template(slots),
+            allowed,
+            flags,
+            is_unsure: !unsure.is_empty(),
+            only_key,
+        })
     }
 
     fn allowed_paths(&self, conjunction: &Conjunction) -> Intervals {

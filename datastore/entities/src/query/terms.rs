@@ -37,6 +37,15 @@ struct Expander<'q> {
     has_alternatives: bool,
 }
 
+impl<'q> Conjunction<'q> {
+    pub fn only_key(&self) -> Option<&'q Key> {
+        self.comparisons.get(KEY_PROPERTY)?.iter().find_map(|comparison| match comparison {
+            (Operator::Equal, Value::Key(key)) => Some(&**key),
+            _ => None,
+        })
+    }
+}
+
 impl<'q> Terms<'q> {
     pub fn of(query: &'q Query) -> Result<Self> {
         let mut expander = Expander { namespace: &query.namespace, ..Expander::default() };

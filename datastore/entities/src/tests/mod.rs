@@ -37,7 +37,11 @@ fn clock() -> Arc<ManualClock> {
 
 /// One that builds the indexes that its queries need.
 async fn obliging_database() -> Database {
-    open_with(&SimulatedDisk::default(), clock(), MissingIndexes::Build(Arc::new(|_| ())))
+    let check_declarable = |index: &IndexDefinition| {
+        let declared = IndexDefinition::new(index.kind.clone(), index.ancestor, index.properties.clone());
+        assert!(declared == *index && !index.is_built_in(), "index.yaml cannot declare {index}");
+    };
+    open_with(&SimulatedDisk::default(), clock(), MissingIndexes::Build(Arc::new(check_declarable)))
         .await
         .database(OWNER)
 }

@@ -153,6 +153,11 @@ async fn what_a_query_reads_follows_its_result() {
         ("SELECT * FROM Item WHERE n > 4000 ORDER BY n DESC LIMIT 10", 10),
         ("SELECT * FROM Item WHERE k IN (1, 3) ORDER BY n DESC LIMIT 10", 10),
         ("SELECT DISTINCT k FROM Item", 6),
+        (
+            "SELECT * FROM Item WHERE __key__ IN (KEY(Item, 9), KEY(Item, 4000), KEY(Item, 'none')) ORDER BY n",
+            2,
+        ),
+        ("SELECT * FROM Item WHERE __key__ = KEY(Item, 4000) AND n > 0", 1),
         ("SELECT * FROM Item WHERE k >= 0 AND n > 4990", 10),
         ("SELECT * FROM Item WHERE all != FALSE", 0),
         ("SELECT * FROM __property__", 5),

@@ -127,6 +127,38 @@ async fn a_strong_read_waits_for_an_earlier_commit_but_not_for_a_later_one() {
 }
 
 #[tokio::test]
+async fn a_read_after_a_commit_in_doubt_waits_for_its_fate() {
+    let disk = SimulatedDisk::default();
+    let database = database_on(&disk).await;
+    database.commit(vec![set(1, 1)]).await.unwrap();
+    disk.fail_next_syncs(u32::MAX);
+    assert!(matches!(database.commit(vec![set(1, 2)]).await, Err(Error::OutcomeUnknown(_))));
+    let mut reading = pin!(read(&database, 1));
+    assert!(is_pending(reading.as_mut()));
+    disk.fail_next_syncs(0);
+    let seen = reading.await;
+    assert_eq!(number(&database.begin(None).reader().unwrap().lookup(&[key(1)]).await.unwrap()[0]), seen);
+}
+
+#[tokio::test]
+async fn a_large_commit_that_waits_for_a_lock_lets_the_holders_own_large_commit_pass() {
+    let database = database().await;
+    let large = |first: i64| (first..first + 2000).map(|id| set(id, id)).collect();
+    let mut older = database.begin(None);
+    older.reader().unwrap().query(&items()).await.unwrap();
+    let younger = tokio::spawn({
+        let database = database.clone();
+        async move { database.commit(large(1)).await }
+    });
+    // On this one thread, that gets it as far as it can go.
+    for _ in 0..1000 {
+        tokio::task::yield_now().await;
+    }
+    older.commit(large(10_000)).await.unwrap();
+    younger.await.unwrap().unwrap();
+}
+
+#[tokio::test]
 async fn write_skew_through_a_query_is_prevented() {
     let database = database().await;
     database.commit(vec![set(1, 1), set(2, 1)]).await.unwrap();

@@ -106,19 +106,29 @@ impl Commit {
         holder.lock_rows(&entity_rows, Mode::Exclusive).await?;
 
         let mut changes = Changes::new(coordinator.owner.current_indexes().await?);
+        let mut deadline = None;
+        // Queries in transactions hold ranges of the index rows.
         let (entity_cells, outcomes) = loop {
-            if let Some(derived) = self.derive(coordinator, &entity_rows, &histories, &mut changes).await? {
-                break derived;
+            match self.derive(coordinator, &entity_rows, &histories, &mut changes).await? {
+                Some(derived) if changes.turn_to_be_large.is_none() => {
+                    holder.lock_rows(&changes.rows, Mode::Exclusive).await?;
+                    break derived;
+                }
+                Some(derived) => {
+                    let Some(blocker) = holder.try_lock_rows(&changes.rows)? else { break derived };
+                    // The blocker may want the turn, and wound-wait cannot see who has it.
+                    drop(derived);
+                    changes = Changes::new(changes.indexes.clone());
+                    holder.outwait(blocker, &mut deadline).await?;
+                }
+                None => changes = Changes::new(changes.indexes),
             }
-            changes = Changes::new(changes.indexes);
             let turn =
                 tokio::time::timeout(WAIT_TO_BE_LARGE_MAX, coordinator.large_commit.clone().lock_owned());
             let turn =
                 turn.await.map_err(|_| Error::Unavailable("too many large commits are waiting".into()))?;
             changes.turn_to_be_large = Some(turn);
         };
-        // Queries in transactions hold ranges of these.
-        holder.lock_rows(&changes.rows, Mode::Exclusive).await?;
         let committed = Committed { time: COMMIT_TIME, outcomes, index_updates: changes.rows.len() };
         for (row, cell) in entity_rows.into_iter().zip(entity_cells) {
             if let Some(cell) = cell {
@@ -240,6 +250,7 @@ async fn write(
         Err(error) => Err(error),
     };
     if let Err(Error::OutcomeUnknown(_)) = outcome {
+        timeline.doubt(&stamp);
         let _ = reply.send(outcome);
         while bigtable.settle().await.is_err() {
             tokio::time::sleep(SETTLE_RETRY_AFTER).await;

@@ -9,6 +9,9 @@ use crate::error::require;
 use crate::mask::parse_path;
 use crate::{Datum, Properties, Result, Value, limits, ordered};
 
+/// What comparing an element costs beside its bytes.
+const COMPARISON_BYTES: usize = 16;
+
 #[derive(Clone, Debug)]
 pub struct Transform {
     /// A path, as in a mask.
@@ -57,6 +60,12 @@ impl Transform {
             }
             _ => true,
         };
+        let mut compared_bytes = 0;
+        let mut compare = |element: &Datum| {
+            let identity = identity(element);
+            compared_bytes += identity.len() + COMPARISON_BYTES;
+            identity
+        };
         let stored = reach(properties, &parse_path(&self.property)?, indexed);
         stored.value = match &self.change {
             Change::SetToRequestTime => Value::Timestamp(request_time - request_time.rem_euclid(1000)),
@@ -65,17 +74,13 @@ impl Transform {
             Change::Minimum(operand) => extreme(&stored.value, &operand.value, Ordering::Less),
             Change::AppendMissing(given) => {
                 let elements = elements_of(stored);
-                let mut present: HashSet<_> = elements.iter().map(identity).collect();
+                let mut present: HashSet<_> = elements.iter().map(&mut compare).collect();
                 elements.extend(given.iter().filter(|element| present.insert(identity(element))).cloned());
-                return Ok((Value::Null, present.iter().map(Vec::len).sum::<usize>() + elements.len()));
+                return Ok((Value::Null, compared_bytes));
             }
             Change::RemoveAll(given) => {
-                let (unwanted, mut compared_bytes) = (given.iter().map(identity).collect::<HashSet<_>>(), 0);
-                elements_of(stored).retain(|element| {
-                    let element = identity(element);
-                    compared_bytes += element.len();
-                    !unwanted.contains(&element)
-                });
+                let unwanted: HashSet<_> = given.iter().map(identity).collect();
+                elements_of(stored).retain(|element| !unwanted.contains(&compare(element)));
                 return Ok((Value::Null, compared_bytes));
             }
         };
