@@ -29,7 +29,7 @@ pub use error::{Error, Result};
 pub use gql::{Binding, Gql, Statement};
 pub use index::{IndexDefinition, IndexState, IndexStatus, Indexes, MissingIndexes};
 pub use key::{Element, Id, KEY_PROPERTY, Key};
-pub use limits::{ANSWER_BYTES, NESTING_MAX, is_reserved};
+pub use limits::{ANSWER_BYTES, KEYS_PER_LOOKUP_MAX, NESTING_MAX, is_reserved};
 pub use mask::Mask;
 pub use owner::OwnerId;
 pub use query::{

@@ -13,7 +13,7 @@ pub const ANSWER_BYTES: usize = 2 << 20;
 pub(crate) const COMMIT_BYTES_MAX: usize = 10 << 20;
 /// Of embedded entities and arrays.
 pub const NESTING_MAX: usize = 20;
-pub(crate) const KEYS_PER_LOOKUP_MAX: usize = 1000;
+pub const KEYS_PER_LOOKUP_MAX: usize = 1000;
 const ENTITY_BYTES_MAX: usize = 1_048_572;
 const UNINDEXED_BYTES_MAX: usize = 1_048_487;
 /// Of a kind, a key's name, a property's name, and an indexed string or blob.

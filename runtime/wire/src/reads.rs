@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::time::Instant;
 
 use bytes::Bytes;
-use gale_entities::{Key, Mask, More, Query, Reader, Results, Select, Statement, Transaction, Versioned};
+use gale_entities::{
+    KEYS_PER_LOOKUP_MAX, Key, Mask, More, Query, Reader, Results, Select, Statement, Transaction, Versioned,
+};
 use prost::Message;
 use tokio::sync::OwnedMutexGuard;
 
@@ -33,7 +35,8 @@ enum View {
 impl Target<'_> {
     pub async fn lookup(self, request: proto::LookupRequest) -> Result<proto::LookupResponse> {
         let (mut keys, mask) = (self.read_keys(request.keys)?, read_mask(request.property_mask)?);
-        if keys.len() > 1 {
+        // Too many are left as they are, to be refused.
+        if (2..=KEYS_PER_LOOKUP_MAX).contains(&keys.len()) {
             let mut seen = HashSet::new();
             keys.retain(|key| seen.insert(key.clone()));
         }
