@@ -13,6 +13,7 @@ const INSTANCES_MAX: u32 = 4096;
 const MEMORY_MIN: ByteSize = ByteSize::mib(16);
 /// For a machine that does not say how much it has.
 const MEMORY_ASSUMED: ByteSize = ByteSize::gib(4);
+const DEFAULT_STORAGE_CACHE_MAX: ByteSize = ByteSize::gib(1);
 const DURATION_MAX: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Clone, Debug, Deserialize)]
@@ -27,6 +28,8 @@ pub struct Config {
     memory: Option<ByteSize>,
     #[serde(deserialize_with = "size")]
     app_memory: Option<ByteSize>,
+    #[serde(deserialize_with = "size")]
+    storage_cache: Option<ByteSize>,
     #[serde(deserialize_with = "size")]
     pub(crate) request_body: ByteSize,
     #[serde(deserialize_with = "duration")]
@@ -51,6 +54,7 @@ impl Default for Config {
             app_queue: 4096,
             memory: None,
             app_memory: None,
+            storage_cache: None,
             request_body: ByteSize::mib(256),
             request_timeout: Duration::from_secs(3600),
             idle_timeout: Duration::from_secs(300),
@@ -79,6 +83,7 @@ impl Config {
         let sizes = [
             ("memory", config.memory),
             ("app_memory", config.app_memory),
+            ("storage_cache", config.storage_cache),
             ("compile_memory", Some(config.compile_memory)),
         ];
         for (key, size) in sizes {
@@ -95,19 +100,26 @@ impl Config {
         self.app_instances.map_or(self.instances.get().div_ceil(4), NonZeroU32::get)
     }
 
-    /// By default half of what the machine, or the node's container, has.
     pub(crate) fn memory_bytes(&self) -> usize {
-        let of_machine = || {
-            let Ok(mut system) = sysinfo::System::new() else { return MEMORY_ASSUMED.0 };
-            system.refresh_memory();
-            system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
-        };
-        self.memory.map_or_else(|| of_machine() / 2, |size| size.0) as usize
+        self.memory.map_or_else(|| machine_memory_bytes() / 2, |size| size.0) as usize
     }
 
     pub(crate) fn app_memory_bytes(&self) -> usize {
         self.app_memory.map_or_else(|| self.memory_bytes() / 2, |size| size.0 as usize)
     }
+
+    pub(crate) fn storage(&self) -> gale_bigtable::Settings {
+        let of_machine = || (machine_memory_bytes() / 16).min(DEFAULT_STORAGE_CACHE_MAX.0);
+        let block_cache_bytes = self.storage_cache.map_or_else(of_machine, |size| size.0);
+        gale_bigtable::Settings { block_cache_bytes, ..Default::default() }
+    }
+}
+
+/// Or that of the node's container.
+fn machine_memory_bytes() -> u64 {
+    let Ok(mut system) = sysinfo::System::new() else { return MEMORY_ASSUMED.0 };
+    system.refresh_memory();
+    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
 }
 
 fn size<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
@@ -132,9 +144,10 @@ mod tests {
     #[test]
     fn a_file_from_windows_is_read() {
         let config =
-            Config::parse("\u{feff}memory = \"1 GiB\"\r\ndrain_timeout = \"1m 30s\"\r\ninstances = 8\r\n")
+            Config::parse("\u{feff}memory = \"1 GiB\"\r\ndrain_timeout = \"1m 30s\"\r\ninstances = 8\r\nstorage_cache = \"20 MiB\"\r\n")
                 .unwrap();
         assert_eq!((config.app_memory_bytes(), config.app_instances()), (512 << 20, 2));
+        assert_eq!(config.storage().block_cache_bytes, 20 << 20);
         assert_eq!(config.drain_timeout, Duration::from_secs(90));
     }
 

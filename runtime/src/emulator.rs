@@ -22,6 +22,7 @@ use tokio::sync::RwLock;
 
 use crate::catalog::{Catalog, ProjectRecord, new_owner};
 use crate::client_api::{ClientApi, Guard};
+use crate::config::Config;
 use crate::data_folder::DataFolder;
 use crate::error::{Error, Result};
 use crate::listener::{Connections, Listener};
@@ -103,9 +104,13 @@ impl Emulator {
 
 impl Projects {
     async fn open(disk: &dyn Disk) -> Result<Self> {
-        let bigtable =
-            Bigtable::on_one_node(disk, Arc::new(SystemClock), Inventory::default(), Default::default())
-                .await?;
+        let bigtable = Bigtable::on_one_node(
+            disk,
+            Arc::new(SystemClock),
+            Inventory::default(),
+            Config::default().storage(),
+        )
+        .await?;
         let datastore = Datastore::open(&bigtable, MissingIndexes::Build(Arc::new(|_| ()))).await?;
         let catalog = Catalog::new(&datastore);
         let owners =

@@ -158,12 +158,13 @@ async fn open_platform(
 ) -> Result<Platform> {
     let (config, indexes) = (options.config.clone(), folder.indexes()?);
     let disk = options.disk.clone().map_or_else(|| folder.storage(), Ok)?;
+    let storage_settings = config.storage();
     let open_storage = async move {
         let bigtable = Bigtable::on_one_node(
             &*disk,
             Arc::new(SystemClock),
             Inventory::in_tree(indexes.chunks),
-            Default::default(),
+            storage_settings,
         )
         .await?;
         anyhow::Ok((Logs::open(&bigtable).await?, bigtable))

@@ -52,6 +52,8 @@ impl Committer {
 
     pub async fn run(mut self, mut queue: mpsc::UnboundedReceiver<Submission>) {
         while let Some(first) = queue.recv().await {
+            // Writers that are ready to run on this thread can then join the group.
+            tokio::task::yield_now().await;
             let mut group_bytes = first.batch.size_bytes();
             let mut waiting = vec![first];
             while group_bytes < GROUP_BYTES

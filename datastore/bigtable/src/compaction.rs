@@ -62,6 +62,7 @@ pub async fn merge(server: &Server, tablet: &Tablet) -> Result<bool> {
         })
         .await?;
     for input in inputs {
+        input.evict_from(&server.cache);
         server.gfs.delete(&Tablet::sstable_path(tablet.id, input.id)).await?;
     }
     Ok(true)

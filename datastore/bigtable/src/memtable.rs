@@ -2,19 +2,25 @@
 
 use std::cmp::Ordering;
 use std::ops::Bound;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crossbeam_skiplist::{SkipSet, set::Entry};
 
 use crate::Cell;
 use crate::cell::Sequence;
+use crate::sstable::RowHash;
 
 /// What a skip-list node costs beside the cell's own bytes.
 const NODE_BYTES: usize = 80;
+/// Ten bits for each row of a full memtable.
+const FILTER_BYTES: usize = 128 << 10;
 
 #[derive(Default)]
 pub struct Memtable {
     cells: SkipSet<Sorted>,
+    /// A Bloom filter, which spares most reads of older rows a search.
+    filter: OnceLock<Box<[AtomicU8]>>,
     size_bytes: AtomicUsize,
     /// Zero while it is empty.
     first_sequence: AtomicU64,
@@ -29,7 +35,16 @@ impl Memtable {
         }
         self.last_sequence.store(sequence, Relaxed);
         self.size_bytes.fetch_add(size_bytes, Relaxed);
+        let filter = self.filter.get_or_init(|| (0..FILTER_BYTES).map(|_| AtomicU8::new(0)).collect());
+        for (byte, mask) in RowHash::of(cell.row()).bits(FILTER_BYTES) {
+            filter[byte].store(filter[byte].load(Relaxed) | mask, Relaxed);
+        }
         self.cells.insert(Sorted(cell));
+    }
+
+    pub fn may_hold(&self, row: RowHash) -> bool {
+        let Some(filter) = self.filter.get() else { return false };
+        row.bits(FILTER_BYTES).all(|(byte, mask)| filter[byte].load(Relaxed) & mask != 0)
     }
 
     pub fn size_bytes(&self) -> usize {

@@ -57,9 +57,9 @@ pub(crate) async fn get(
     column: Column<'_>,
     at: Micros,
 ) -> Result<Option<Cell>> {
-    let layers = tablet.layers();
+    let (layers, visible_through) = (tablet.layers(), tablet.visible_through());
     let merge = Merge::starting_at(layers.sources(cache, Some(row)), Position::row_start(row)).await?;
-    let mut reader = Reader { merge, visible_through: tablet.visible_through(), at, steps: 0 };
+    let mut reader = Reader { merge, visible_through, at, steps: 0 };
     let deleted_through = reader.pass_deletions(row).await?;
     let wanted = Position::before(row, column, at);
     if reader.merge.current().is_some_and(|cell| cell.position() < wanted) {
@@ -69,10 +69,10 @@ pub(crate) async fn get(
 }
 
 pub(crate) async fn scan(tablet: &Tablet, cache: &BlockCache, scan: Scan<'_>) -> Result<Page> {
-    let layers = tablet.layers();
+    let (layers, visible_through) = (tablet.layers(), tablet.visible_through());
     let merge =
         Merge::starting_at(layers.sources(cache, None), Position::row_start(&scan.rows.start)).await?;
-    let mut reader = Reader { merge, visible_through: tablet.visible_through(), at: scan.at, steps: 0 };
+    let mut reader = Reader { merge, visible_through, at: scan.at, steps: 0 };
     let (mut cells, mut rows, mut page_bytes) = (Vec::new(), 0, 0);
     while let Some(first) = reader.merge.share().filter(|cell| scan.rows.contains(cell.row())) {
         if rows >= scan.rows_max || page_bytes >= PAGE_BYTES || reader.steps >= PAGE_STEPS {

@@ -43,11 +43,12 @@ impl Layers {
         [&self.active].into_iter().chain(&self.frozen)
     }
 
-    /// With `row`, leaves out the SSTables whose Bloom filter lacks it.
+    /// With `row`, leaves out the layers whose Bloom filter lacks it.
     pub fn sources<'a>(&'a self, cache: &'a BlockCache, row: Option<&[u8]>) -> Vec<Source<'a>> {
         let row = row.map(RowHash::of);
         let stored = self.sstables.iter().filter(|sstable| row.is_none_or(|row| sstable.may_hold(row)));
-        let in_memory = self.memtables().map(|memtable| Source::Memory(memtable.cursor()));
+        let in_memory = self.memtables().filter(|memtable| row.is_none_or(|row| memtable.may_hold(row)));
+        let in_memory = in_memory.map(|memtable| Source::Memory(memtable.cursor()));
         in_memory.chain(stored.map(|sstable| Source::Stored(sstable.cursor(Some(cache))))).collect()
     }
 }
@@ -74,6 +75,7 @@ impl Tablet {
     }
 
     /// Load this after the layers: a compaction in between could drop what an older value needs.
+    /// Load it before any seek, which could otherwise pass the start of a batch that it then covers.
     pub fn visible_through(&self) -> Sequence {
         self.visible_through.load(Ordering::Acquire)
     }

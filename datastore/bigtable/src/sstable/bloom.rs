@@ -19,7 +19,7 @@ impl RowHash {
     }
 
     /// Each as the index of a byte and a mask.
-    fn bits(self, filter_bytes: usize) -> impl Iterator<Item = (usize, u8)> {
+    pub fn bits(self, filter_bytes: usize) -> impl Iterator<Item = (usize, u8)> {
         let line = (((self.0 >> 32) * (filter_bytes / LINE_BYTES) as u64) >> 32) as usize;
         let positions = self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 1;
         (0..PROBES).map(move |probe| {

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! file    = block* summary summary_bytes:u32le
-//! block   = about 64 KiB of cells, as one LZ4 block
+//! block   = about 16 KiB of cells, as one LZ4 block
 //! summary = format:u8, then in postcard: each block's place and last position, the Bloom filter,
 //!           and a census of the cells
 //! ```
@@ -22,7 +22,8 @@ use serde::{Deserialize, Serialize};
 pub use writer::SstableWriter;
 
 const FORMAT: Format = Format { name: "SSTable", version: 1 };
-const BLOCK_BYTES: usize = 64 << 10;
+/// A read that misses the cache decodes a whole block, for what is often one small cell.
+const BLOCK_BYTES: usize = 16 << 10;
 
 #[derive(Serialize, Deserialize)]
 struct Summary {

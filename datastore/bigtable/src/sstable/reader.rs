@@ -35,6 +35,10 @@ impl Sstable {
         self.summary.bloom.may_hold(row)
     }
 
+    pub fn evict_from(&self, cache: &BlockCache) {
+        (0..self.summary.blocks.len()).for_each(|index| drop(cache.remove(&(self.id, index))));
+    }
+
     /// A compaction passes no cache, so as not to push out the blocks that readers use.
     pub fn cursor<'a>(&'a self, cache: Option<&'a BlockCache>) -> SstableCursor<'a> {
         SstableCursor { sstable: self, cache, block: None, block_index: 0, cell_index: 0 }
