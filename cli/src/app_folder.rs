@@ -15,7 +15,7 @@ const OTHER_FILES: [&str; 4] = ["cron.yaml", "queue.yaml", "dispatch.yaml", "dos
 #[derive(clap::Args)]
 pub struct AppArgument {
     /// The app's id [default: that of the app in this folder]
-    #[arg(long, value_name = "ID", value_parser = parse_app_id, global = true)]
+    #[arg(long, value_name = "ID", global = true)]
     app: Option<String>,
 }
 
@@ -93,6 +93,11 @@ impl AppFolder {
 
 impl AppArgument {
     pub fn id(self) -> Result<String> {
+        parse_app_id(&self.project()?).map_err(anyhow::Error::msg)
+    }
+
+    /// A project of the emulator may have a name that no app can.
+    pub fn project(self) -> Result<String> {
         let of_folder = || AppFolder::open(Path::new("."))?.id(None);
         self.app.map_or_else(of_folder, Ok).context("name the app with --app, or run this in its folder")
     }

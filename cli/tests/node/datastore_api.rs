@@ -175,6 +175,7 @@ async fn a_commit_past_a_limit_names_the_cause_and_writes_nothing() {
     let keyed = |key: Value| json!({"upsert": {"key": key}});
     let unindexed = |size| json!({"stringValue": "x".repeat(size), "excludeFromIndexes": true});
     let array = |values: Vec<Value>| json!({"arrayValue": {"values": values}});
+    let embedding = |value: Value| json!({"entityValue": {"properties": {"inner": value}}});
     let nested = (0..21).fold(
         json!({"nullValue": null}),
         |inner, _| json!({"entityValue": {"properties": {"culprit": inner}}}),
@@ -188,7 +189,9 @@ async fn a_commit_past_a_limit_names_the_cause_and_writes_nothing() {
             with(array(vec![json!({"nullValue": null, "excludeFromIndexes": true}); 140_000])),
             "the entity A(2) has",
         ),
-        (with(nested), "`culprit` is nested"),
+        (with(nested), "culprit.culprit` is nested"),
+        (with(embedding(json!({"stringValue": "x".repeat(1501)}))), "`culprit.inner` has 1501 bytes"),
+        (with(embedding(json!({}))), "in `culprit`, the property `inner` has no value"),
         (with(array(vec![array(vec![])])), "`culprit` holds an array"),
         (
             with(json!({"arrayValue": {"values": [{"nullValue": null}]}, "excludeFromIndexes": true})),

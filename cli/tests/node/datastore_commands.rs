@@ -38,8 +38,8 @@ async fn an_export_comes_back_whole_in_another_app_and_database() {
         assert!(exported(&api, flags).await == fs::read_to_string(&file).unwrap());
     }
     assert_eq!(api.get(in_namespace()).await.unwrap()["properties"], every_type("app"));
-    assert_eq!(exported(&api, &["--kind", "A"]).await.lines().count(), 1);
-    assert_eq!(exported(&api, &["--namespace", ""]).await.lines().count(), 1200);
+    assert_eq!(exported(&api, &["--kind", "A", "--kind", "A"]).await.lines().count(), 1);
+    assert_eq!(exported(&api, &["--namespace", "", "--namespace", ""]).await.lines().count(), 1200);
     assert_eq!(exported(&api, &["--database", "third"]).await, "");
 }
 
@@ -125,4 +125,11 @@ async fn a_query_prints_a_table_or_json_and_its_text_stays_text() {
     let table = query(&["SELECT * LIMIT 1"]).await.unwrap();
     assert!(!table.contains('\u{1b}') && table.lines().count() == 2, "{table}");
     assert_has(query(&["SELECT * FORM B"]).await.unwrap_err(), "column 10");
+
+    let no_app = emulator.of("example.com:My_Project");
+    no_app.put([json!({"key": key("C", 1), "properties": {"to": {"keyValue": in_namespace()}}})]).await;
+    assert_has(
+        run(&mut no_app.command(&["query", "SELECT * FROM C"])).await.unwrap(),
+        r#"KEY(C, 1)  KEY(NAMESPACE("shop"), Parent, 5, A, "7")"#,
+    );
 }

@@ -1,6 +1,7 @@
 //! What a key and an entity may be. These limits are Google Cloud Datastore's.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use gale_machine::Micros;
@@ -50,7 +51,7 @@ pub(crate) fn check_writable_key(key: &Key) -> Result<()> {
 /// Gives the entity's size.
 pub(crate) fn check_entity(key: &Key, properties: &Properties) -> Result<usize> {
     check_writable_key(key)?;
-    let size_bytes = key.size_bytes() + check_properties(properties, true, 0).map_err(about(key))?;
+    let size_bytes = key.size_bytes() + check_properties(&"", properties, true, 0).map_err(about(key))?;
     require(size_bytes <= ENTITY_BYTES_MAX, || {
         format!("the entity {key} has {size_bytes} bytes, and the limit is {ENTITY_BYTES_MAX}")
     })?;
@@ -59,7 +60,7 @@ pub(crate) fn check_entity(key: &Key, properties: &Properties) -> Result<usize> 
 
 /// Gives the size of a value that is to be stored as, or inside, the property `name`.
 pub(crate) fn check_datum(name: &str, datum: &Datum) -> Result<usize> {
-    check_value(name, &datum.value, datum.indexed, 0)
+    check_value(&name, &datum.value, datum.indexed, 0)
 }
 
 pub(crate) fn check_database_name(name: &str) -> Result<()> {
@@ -71,7 +72,7 @@ pub(crate) fn check_filter_value(property: &str, value: &Value) -> Result<()> {
     require(!matches!(value, Value::Array(_) | Value::Entity { .. }), || {
         format!("the filter on `{property}` must compare with a single value, not an array or an entity")
     })?;
-    check_value(property, value, true, 0).map(drop)
+    check_value(&property, value, true, 0).map(drop)
 }
 
 pub(crate) fn check_namespace(namespace: &str) -> Result<()> {
@@ -136,19 +137,26 @@ fn check_key(key: &Key) -> Result<()> {
     require(key.size_bytes() <= KEY_BYTES_MAX, || format!("a key may have at most {KEY_BYTES_MAX} bytes"))
 }
 
-fn check_properties(properties: &Properties, indexed: bool, depth: usize) -> Result<usize> {
+/// `prefix` goes before each name in an error.
+fn check_properties(
+    prefix: &dyn Display,
+    properties: &Properties,
+    indexed: bool,
+    depth: usize,
+) -> Result<usize> {
     let mut names = HashSet::with_capacity(properties.len());
     let mut size_bytes = 32;
     for (name, datum) in properties {
         check_name("property name", name)?;
         check_unreserved("property name", name)?;
-        require(names.insert(name), || format!("the property `{name}` appears twice"))?;
-        size_bytes += name.len() + 1 + check_value(name, &datum.value, indexed && datum.indexed, depth)?;
+        let path = format_args!("{prefix}{name}");
+        require(names.insert(name), || format!("the property `{path}` appears twice"))?;
+        size_bytes += name.len() + 1 + check_value(&path, &datum.value, indexed && datum.indexed, depth)?;
     }
     Ok(size_bytes)
 }
 
-fn check_value(name: &str, value: &Value, indexed: bool, depth: usize) -> Result<usize> {
+fn check_value(name: &dyn Display, value: &Value, indexed: bool, depth: usize) -> Result<usize> {
     require(depth <= NESTING_MAX, || format!("the property `{name}` is nested over {NESTING_MAX} deep"))?;
     let check_length = |length: usize| {
         require(length <= UNINDEXED_BYTES_MAX, || {
@@ -186,7 +194,7 @@ fn check_value(name: &str, value: &Value, indexed: bool, depth: usize) -> Result
         }
         Value::Entity { key, properties } => {
             let key_bytes = key.as_deref().map_or(Ok(0), |key| check_key(key).map(|()| key.size_bytes()))?;
-            Ok(key_bytes + check_properties(properties, indexed, depth + 1)?)
+            Ok(key_bytes + check_properties(&format_args!("{name}."), properties, indexed, depth + 1)?)
         }
         Value::Array(elements) if elements.is_empty() => Ok(1),
         Value::Array(elements) => {

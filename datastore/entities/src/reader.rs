@@ -85,15 +85,17 @@ impl<'a> Reader<'a> {
             return Ok(results);
         }
         // Boxed, so that only a call that gets this far pays for the large future.
-        let results = Box::pin(async {
-            let plan = self.plan(query, &[]).await?;
-            self.confirm(query::run(self, query, &plan).await).map(Arc::new)
-        });
-        let results = results.await?;
+        let results = Box::pin(self.query_afresh(query)).await?;
         if let View::Snapshot(snapshot) = self.view {
             recent.remember(snapshot.version, query, &results);
         }
         Ok(results)
+    }
+
+    /// As `query`, but it never reuses an answer, so it can be timed.
+    pub async fn query_afresh(&self, query: &Query) -> Result<Arc<Results>> {
+        let plan = self.plan(query, &[]).await?;
+        self.confirm(query::run(self, query, &plan).await).map(Arc::new)
     }
 
     pub async fn aggregate(&self, query: &Query, aggregations: &[Aggregation]) -> Result<Aggregates> {

@@ -85,7 +85,8 @@ impl Target<'_> {
         let (reader, began) = (self.reader(&mut view).await?, Instant::now());
         let results = match request.explain_options {
             Some(options) if !options.analyze => None,
-            _ => Some(reader.query(&query).await.map_err(status_of)?),
+            Some(_) => Some(Box::pin(reader.query_afresh(&query)).await.map_err(status_of)?),
+            None => Some(reader.query(&query).await.map_err(status_of)?),
         };
         let mut explain_metrics = None;
         if request.explain_options.is_some() {

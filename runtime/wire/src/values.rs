@@ -72,7 +72,8 @@ impl Partition {
             }
             Some(ValueType::EntityValue(entity)) => Value::Entity {
                 key: entity.key.map(|key| self.read_key_value(key).into()),
-                properties: self.read_properties(entity.properties)?,
+                properties: (self.read_properties(entity.properties))
+                    .map_err(|status| invalid(format!("in `{name}`, {}", status.message())))?,
             },
             Some(ValueType::ArrayValue(array)) => Value::Array(self.read_elements(name, array)?),
         };

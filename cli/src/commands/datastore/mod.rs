@@ -46,7 +46,7 @@ enum Action {
 pub async fn run(Arguments { action, app, database, node }: Arguments) -> Result<()> {
     let server = node.server()?;
     let token = NodeArguments::token_for(&server)?;
-    let endpoint = Endpoint::new(server, token.as_deref(), app.id()?, database)?;
+    let endpoint = Endpoint::new(server, token.as_deref(), app.project()?, database)?;
     match action {
         Action::Query(arguments) => query::run(&endpoint, arguments).await,
         Action::Export(arguments) => export::run(&endpoint, arguments).await,

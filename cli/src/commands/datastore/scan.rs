@@ -1,5 +1,7 @@
 //! Reads all of a query's results, or all of a database's entities, a batch at a time.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, ensure};
 use gale_entities::{KEY_PROPERTY, is_reserved};
 use gale_wire::proto::key::path_element::IdType;
@@ -68,8 +70,8 @@ impl<'a> Scan<'a> {
     ) -> Result<()> {
         let namespaces =
             if selection.namespaces.is_empty() { self.namespaces().await? } else { selection.namespaces };
-        let mut kinds: Vec<_> =
-            selection.kinds.into_iter().map(|name| vec![proto::KindExpression { name }]).collect();
+        let [namespaces, kinds] = [namespaces, selection.kinds].map(BTreeSet::from_iter);
+        let mut kinds: Vec<_> = kinds.into_iter().map(|name| vec![proto::KindExpression { name }]).collect();
         if kinds.is_empty() {
             kinds.push(Vec::new());
         }

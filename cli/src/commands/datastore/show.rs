@@ -20,14 +20,15 @@ pub struct Row {
 
 impl Row {
     pub fn of(entity: proto::Entity) -> Self {
-        let cell = |(name, given): (String, proto::Value)| match value(&given) {
+        let home = entity.key.as_ref().and_then(|key| key.partition_id.clone()).unwrap_or_default();
+        let cell = |(name, given): (String, proto::Value)| match value(&given, &home) {
             text if text.chars().count() > CELL_CHARS_MAX => {
                 (name, format!("{text:.0$}…", CELL_CHARS_MAX - 1))
             }
             text => (name, text),
         };
         Self {
-            key: entity.key.as_ref().map(key),
+            key: entity.key.as_ref().map(|own| key(own, &home)),
             cells: entity.properties.into_iter().take(COLUMNS_MAX + 1).map(cell).collect(),
         }
     }
@@ -49,16 +50,26 @@ pub fn print(rows: &[Row]) -> std::io::Result<()> {
     table::print([heading].into_iter().chain(lines))
 }
 
-fn key(key: &proto::Key) -> String {
+/// With those parts of its partition that differ from `home`.
+fn key(key: &proto::Key, home: &proto::PartitionId) -> String {
+    let partition = key.partition_id.as_ref().unwrap_or(home);
+    let places = [
+        ("PROJECT", &partition.project_id, &home.project_id),
+        ("DATABASE", &partition.database_id, &home.database_id),
+        ("NAMESPACE", &partition.namespace_id, &home.namespace_id),
+    ];
+    let elsewhere = places.iter().filter(|(_, name, own)| name != own);
+    let elsewhere = elsewhere.map(|(what, name, _)| format!("{what}({name:?})"));
     let parts = key.path.iter().map(|element| match &element.id_type {
         Some(IdType::Id(id)) => format!("{}, {id}", element.kind),
         Some(IdType::Name(name)) => format!("{}, {name:?}", element.kind),
         None => element.kind.clone(),
     });
-    format!("KEY({})", parts.collect::<Vec<_>>().join(", "))
+    format!("KEY({})", elsewhere.chain(parts).collect::<Vec<_>>().join(", "))
 }
 
-fn value(given: &proto::Value) -> String {
+fn value(given: &proto::Value, home: &proto::PartitionId) -> String {
+    let value = |inner| value(inner, home);
     let list =
         |parts: &mut dyn Iterator<Item = String>| parts.take(CELL_CHARS_MAX).collect::<Vec<_>>().join(", ");
     match &given.value_type {
@@ -67,7 +78,7 @@ fn value(given: &proto::Value) -> String {
         Some(ValueType::IntegerValue(number)) => number.to_string(),
         Some(ValueType::DoubleValue(number)) => format!("{number:?}"),
         Some(ValueType::TimestampValue(time)) => time.to_string(),
-        Some(ValueType::KeyValue(inner)) => key(inner),
+        Some(ValueType::KeyValue(inner)) => key(inner, home),
         Some(ValueType::StringValue(text)) => format!("{text:?}"),
         Some(ValueType::BlobValue(bytes)) => format!("BLOB({} bytes)", bytes.len()),
         Some(ValueType::GeoPointValue(point)) => format!("GEO({}, {})", point.latitude, point.longitude),
