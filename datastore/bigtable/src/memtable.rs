@@ -12,7 +12,8 @@ use crate::cell::Sequence;
 use crate::sstable::RowHash;
 
 /// What a skip-list node costs beside the cell's own bytes.
-const NODE_BYTES: usize = 80;
+const NODE_BYTES: usize = size_of::<Sorted>() + 48;
+const ROW_START_WORDS: usize = 6;
 /// Ten bits for each row of a full memtable.
 const FILTER_BYTES: usize = 128 << 10;
 
@@ -39,7 +40,7 @@ impl Memtable {
         for (byte, mask) in RowHash::of(cell.row()).bits(FILTER_BYTES) {
             filter[byte].store(filter[byte].load(Relaxed) | mask, Relaxed);
         }
-        self.cells.insert(Sorted(cell));
+        self.cells.insert(Sorted::new(cell));
     }
 
     pub fn may_hold(&self, row: RowHash) -> bool {
@@ -71,7 +72,7 @@ pub struct MemtableCursor<'a> {
 
 impl MemtableCursor<'_> {
     pub fn current(&self) -> Option<&Cell> {
-        self.entry.as_ref().map(|entry| &entry.value().0)
+        self.entry.as_ref().map(|entry| &entry.value().cell)
     }
 
     pub fn seek(&mut self, target: &Sorted) {
@@ -84,11 +85,24 @@ impl MemtableCursor<'_> {
 }
 
 /// A cell that compares by its position.
-pub struct Sorted(pub Cell);
+pub struct Sorted {
+    /// Padded with zeros. It settles most comparisons without a trip to the cell's own memory.
+    row_start: [u64; ROW_START_WORDS],
+    pub cell: Cell,
+}
+
+impl Sorted {
+    pub fn new(cell: Cell) -> Self {
+        let mut words = [[0; 8]; ROW_START_WORDS];
+        let shown = &cell.row()[..cell.row().len().min(size_of_val(&words))];
+        words.as_flattened_mut()[..shown.len()].copy_from_slice(shown);
+        Self { row_start: words.map(u64::from_be_bytes), cell }
+    }
+}
 
 impl Ord for Sorted {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.0.view().compare(other.0.view())
+        self.row_start.cmp(&other.row_start).then_with(|| self.cell.view().compare(other.cell.view()))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Memtables and SSTables, read forwards as one sorted run of cells.
 
+use gale_machine::Micros;
+
 use crate::cell::{CellRef, Position};
 use crate::memtable::{MemtableCursor, Sorted};
 use crate::sstable::SstableCursor;
@@ -11,6 +13,14 @@ pub enum Source<'a> {
 }
 
 impl Source<'_> {
+    /// No cell of the family is later. `None` if it has none.
+    pub fn timestamp_bound(&self, family: u16) -> Option<Micros> {
+        match self {
+            Self::Memory(_) => Some(Micros::MAX),
+            Self::Stored(cursor) => cursor.last_timestamp(family),
+        }
+    }
+
     fn current(&self) -> Option<CellRef<'_>> {
         match self {
             Self::Memory(cursor) => cursor.current().map(Cell::view),
@@ -21,7 +31,7 @@ impl Source<'_> {
     async fn seek(&mut self, target: &Sorted) -> Result<()> {
         match self {
             Self::Memory(cursor) => cursor.seek(target),
-            Self::Stored(cursor) => cursor.seek(target.0.view()).await?,
+            Self::Stored(cursor) => cursor.seek(target.cell.view()).await?,
         }
         Ok(())
     }
@@ -34,7 +44,7 @@ pub struct Merge<'a> {
 
 impl<'a> Merge<'a> {
     pub async fn starting_at(mut sources: Vec<Source<'a>>, start: Position<'_>) -> Result<Self> {
-        let start = Sorted(start.to_cell());
+        let start = Sorted::new(start.to_cell());
         for source in &mut sources {
             source.seek(&start).await?;
         }
@@ -75,9 +85,9 @@ impl<'a> Merge<'a> {
 
     /// Never moves backwards.
     pub async fn skip_to(&mut self, target: Cell) -> Result<()> {
-        let target = Sorted(target);
+        let target = Sorted::new(target);
         for source in &mut self.sources {
-            if source.current().is_some_and(|cell| cell.compare(target.0.view()).is_lt()) {
+            if source.current().is_some_and(|cell| cell.compare(target.cell.view()).is_lt()) {
                 source.seek(&target).await?;
             }
         }

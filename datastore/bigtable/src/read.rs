@@ -58,14 +58,27 @@ pub(crate) async fn get(
     at: Micros,
 ) -> Result<Option<Cell>> {
     let (layers, visible_through) = (tablet.layers(), tablet.visible_through());
-    let merge = Merge::starting_at(layers.sources(cache, Some(row)), Position::row_start(row)).await?;
-    let mut reader = Reader { merge, visible_through, at, steps: 0 };
-    let deleted_through = reader.pass_deletions(row).await?;
-    let wanted = Position::before(row, column, at);
-    if reader.merge.current().is_some_and(|cell| cell.position() < wanted) {
-        reader.merge.skip_to(wanted.to_cell()).await?;
+    let (mut sources, mut deleted_through) = (layers.sources(cache, Some(row)).into_iter(), 0);
+    let (wanted, mut newest) = (Position::before(row, column, at), None::<Cell>);
+    // A layer at a time, since a row that is often written is in all of them. A deletion hides
+    // nothing in a newer layer, which also wins a tie.
+    while let Some(source) = sources.next() {
+        let merge = Merge::starting_at(vec![source], Position::row_start(row)).await?;
+        let mut reader = Reader { merge, visible_through, at, steps: 0 };
+        deleted_through = deleted_through.max(reader.pass_deletions(row).await?);
+        if reader.merge.current().is_some_and(|cell| cell.position() < wanted) {
+            reader.merge.skip_to(wanted.to_cell()).await?;
+        }
+        let found = reader.find_version(row, column, deleted_through).await?;
+        if found.as_ref().map(Cell::timestamp) > newest.as_ref().map(Cell::timestamp) {
+            newest = found;
+        }
+        let known = newest.as_ref().map(Cell::timestamp);
+        if sources.as_slice().iter().all(|older| older.timestamp_bound(column.family) <= known) {
+            break;
+        }
     }
-    reader.find_version(row, column, deleted_through).await
+    Ok(newest)
 }
 
 pub(crate) async fn scan(tablet: &Tablet, cache: &BlockCache, scan: Scan<'_>) -> Result<Page> {

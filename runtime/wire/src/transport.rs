@@ -11,7 +11,7 @@ use http::{HeaderMap, HeaderValue, Request, Response};
 use http_body_util::{BodyExt, Full};
 use percent_encoding::percent_decode_str;
 use prost::Message;
-use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
+use tonic::codec::{BufferSettings, Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 use tonic::server::Grpc;
 
 use crate::api::{Call, METHODS};
@@ -25,6 +25,8 @@ const JSON_BYTES_MAX: usize = 2 * MESSAGE_BYTES_MAX;
 /// A client that is still sending would see a reset connection in place of the reason.
 const IGNORED_BYTES_MAX: usize = 64 << 20;
 const GRPC_PREFIX_BYTES: usize = 5;
+/// To start with. Most messages are far smaller than tonic assumes.
+const GRPC_BUFFER_BYTES: usize = 512;
 const READING_TIME_MAX: Duration = Duration::from_secs(120);
 /// gRPC clients refuse headers of over 8 KiB, and escaping may triple the size.
 const CAUSE_BYTES_MAX: usize = 2000;
@@ -42,7 +44,10 @@ impl DatastoreApi {
         B: http_body::Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>>,
     {
         let transport = Transport::of(request.headers());
-        self.try_answer(transport, request).await.unwrap_or_else(|status| transport.refusal(&status))
+        // Boxed, since a server moves a request's future several times.
+        Box::pin(self.try_answer(transport, request))
+            .await
+            .unwrap_or_else(|status| transport.refusal(&status))
     }
 
     async fn try_answer<B>(&self, transport: Transport, request: Request<B>) -> Result<Response<Body>>
@@ -208,6 +213,10 @@ impl Encoder for Verbatim {
         into.put(message);
         Ok(())
     }
+
+    fn buffer_settings(&self) -> BufferSettings {
+        BufferSettings::new(GRPC_BUFFER_BYTES, MESSAGE_BYTES_MAX)
+    }
 }
 
 impl Decoder for Verbatim {
@@ -216,5 +225,9 @@ impl Decoder for Verbatim {
 
     fn decode(&mut self, message: &mut DecodeBuf<'_>) -> Result<Option<Bytes>> {
         Ok(Some(message.copy_to_bytes(message.remaining())))
+    }
+
+    fn buffer_settings(&self) -> BufferSettings {
+        Encoder::buffer_settings(self)
     }
 }

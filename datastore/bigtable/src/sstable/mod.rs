@@ -4,13 +4,15 @@
 //! file    = block* summary summary_bytes:u32le
 //! block   = about 16 KiB of cells, as one LZ4 block
 //! summary = format:u8, then in postcard: each block's place and last position, the Bloom filter,
-//!           and a census of the cells
+//!           each family's latest timestamp, and a census of the cells
 //! ```
 
 mod block;
 mod bloom;
 mod reader;
 mod writer;
+
+use std::collections::BTreeMap;
 
 pub use block::{BlockCache, block_cache};
 use bloom::Bloom;
@@ -29,6 +31,7 @@ const BLOCK_BYTES: usize = 16 << 10;
 struct Summary {
     blocks: Vec<BlockEntry>,
     bloom: Bloom,
+    last_timestamps: BTreeMap<u16, Micros>,
     census: Census,
 }
 

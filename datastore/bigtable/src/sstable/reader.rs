@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use bytes::Buf;
 use gale_gfs::FileReader;
+use gale_machine::Micros;
 
 use super::block::Block;
 use super::{BlockCache, BlockEntry, Census, FORMAT, RowHash, Summary};
@@ -59,6 +60,10 @@ pub struct SstableCursor<'a> {
 }
 
 impl SstableCursor<'_> {
+    pub fn last_timestamp(&self, family: u16) -> Option<Micros> {
+        self.sstable.summary.last_timestamps.get(&family).copied()
+    }
+
     pub fn current(&self) -> Option<CellRef<'_>> {
         self.block.as_ref()?.get(self.cell_index)
     }

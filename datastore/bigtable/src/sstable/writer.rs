@@ -1,5 +1,8 @@
+use std::collections::BTreeMap;
+
 use bytes::{BufMut, Bytes};
 use gale_gfs::FileWriter;
+use gale_machine::Micros;
 
 use super::{BLOCK_BYTES, BlockEntry, Bloom, Census, FORMAT, RowHash, Summary};
 use crate::Result;
@@ -16,11 +19,20 @@ pub struct SstableWriter {
     last_cell_at: usize,
     blocks: Vec<BlockEntry>,
     rows: Vec<RowHash>,
+    last_timestamps: BTreeMap<u16, Micros>,
 }
 
 impl SstableWriter {
     pub fn new(file: FileWriter) -> Self {
-        Self { file, unwritten: vec![], block: vec![], last_cell_at: 0, blocks: vec![], rows: vec![] }
+        Self {
+            file,
+            unwritten: vec![],
+            block: vec![],
+            last_cell_at: 0,
+            blocks: vec![],
+            rows: vec![],
+            last_timestamps: BTreeMap::new(),
+        }
     }
 
     /// Cells must come in order.
@@ -28,6 +40,8 @@ impl SstableWriter {
         if self.last_cell().is_none_or(|last| last.row() != cell.row()) {
             self.rows.push(RowHash::of(cell.row()));
         }
+        let last = self.last_timestamps.entry(cell.column().family).or_insert(Micros::MIN);
+        *last = cell.timestamp().max(*last);
         self.last_cell_at = self.block.len();
         self.block.put_slice(cell.encoded());
         if self.block.len() >= BLOCK_BYTES {
@@ -41,7 +55,12 @@ impl SstableWriter {
 
     pub async fn finish(mut self, census: Census) -> Result<()> {
         self.end_block();
-        let summary = FORMAT.encode(&Summary { blocks: self.blocks, bloom: Bloom::of(&self.rows), census });
+        let summary = FORMAT.encode(&Summary {
+            blocks: self.blocks,
+            bloom: Bloom::of(&self.rows),
+            last_timestamps: self.last_timestamps,
+            census,
+        });
         self.unwritten.put_slice(&summary);
         self.unwritten.put_u32_le(summary.len() as u32);
         self.file.append(self.unwritten.into()).await?;

@@ -26,7 +26,7 @@ pub const ROW_OVERHEAD_BYTES: usize = 64;
 /// Rows, with their cells.
 pub type Entries = BTreeMap<Vec<u8>, Vec<u8>>;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Flags(u8);
 
 impl Flags {
@@ -58,18 +58,18 @@ pub fn changes(
     after: Option<&Properties>,
 ) -> Result<Entries> {
     let (mut stale, mut wanted) = (Entries::new(), Entries::new());
-    if let Some(properties) = before {
-        let values = IndexedValues::of(key, properties)?;
-        values.add_built_in_entries(layout, &mut stale);
+    let before = before.map(|properties| IndexedValues::of(key, properties)).transpose()?;
+    let after = after.map(|properties| IndexedValues::of(key, properties)).transpose()?;
+    if let Some(values) = &before {
+        values.add_built_in_entries(layout, after.as_ref(), &mut stale);
         // A build that met an entity too large for its index entered none of it.
         for index in indexes.maintained(key.kind()).filter(|index| values.check_size([*index]).is_ok()) {
             values.add_composite_entries(layout, index, &mut stale);
         }
     }
-    if let Some(properties) = after {
-        let values = IndexedValues::of(key, properties)?;
+    if let Some(values) = &after {
         values.check_size(indexes.maintained(key.kind()))?;
-        values.add_built_in_entries(layout, &mut wanted);
+        values.add_built_in_entries(layout, before.as_ref(), &mut wanted);
         indexes
             .maintained(key.kind())
             .for_each(|index| values.add_composite_entries(layout, index, &mut wanted));
@@ -183,12 +183,18 @@ impl<'a> IndexedValues<'a> {
         into.extend(entries.into_iter().map(|(row, cell)| ([&row[..], &self.path].concat(), cell)));
     }
 
-    fn add_built_in_entries(&self, layout: &Layout, into: &mut Entries) {
+    /// Leaves out the properties that are the same in the entity's `other` version.
+    fn add_built_in_entries(&self, layout: &Layout, other: Option<&Self>, into: &mut Entries) {
         let (namespace, kind) = (&self.key.namespace, self.key.kind());
-        let mut kind_row = layout.kind_index(namespace, kind);
-        kind_row.extend_from_slice(&self.path);
-        into.insert(kind_row, vec![FORMAT.version]);
+        if other.is_none() {
+            let mut kind_row = layout.kind_index(namespace, kind);
+            kind_row.extend_from_slice(&self.path);
+            into.insert(kind_row, vec![FORMAT.version]);
+        }
         for (name, values) in &self.by_property {
+            if other.is_some_and(|other| other.by_property.get(name) == Some(values)) {
+                continue;
+            }
             for (value, flags) in values {
                 for direction in [Direction::Ascending, Direction::Descending] {
                     let mut row = layout.property_index(namespace, kind, name, direction);
