@@ -6,7 +6,7 @@ use crate::Operator;
 use crate::ordered::{END, past};
 
 /// Sorted, and none empty.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Intervals(Vec<Range<Vec<u8>>>);
 
 impl Intervals {
@@ -45,6 +45,10 @@ impl Intervals {
         self.0
             .get(self.0.partition_point(|interval| &interval.end[..] <= part))
             .map(|interval| part.max(&interval.start))
+    }
+
+    pub fn has_gaps(&self) -> bool {
+        self.0.len() > 1
     }
 
     pub fn contains(&self, part: &[u8]) -> bool {

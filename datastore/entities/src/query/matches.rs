@@ -65,7 +65,7 @@ impl<'a> Matches<'a> {
         };
         let unseen = decode(&plan.query.after)?.unwrap_or_default().to_vec();
         // Where sources jump or share the work, any one of them may give few of the results.
-        let is_one_scan = matches!(&plan.routes[..], [route] if route.sources.len() == 1 && route.only_key.is_none())
+        let is_one_scan = matches!(&plan.routes[..], [route] if !route.may_jump())
             && plan.query.distinct_on.is_empty()
             && Metadata::of(plan.query).is_none();
         let rows_wanted = if is_one_scan { rows_wanted } else { rows_wanted.min(PAGE_ROWS_MIN) };

@@ -206,6 +206,15 @@ impl Map<'_> {
 }
 
 impl Route {
+    /// If not, every row in its span matches.
+    pub fn may_jump(&self) -> bool {
+        let parts = self.template.0.iter().zip(&self.allowed);
+        let mut walked = parts.filter(|(slot, _)| matches!(slot, Slot::Value(_) | Slot::Rest));
+        self.sources.len() > 1
+            || walked.next().is_some_and(|(_, leading)| leading.has_gaps())
+            || walked.any(|(_, later)| *later != Intervals::all())
+    }
+
     /// Bounds the endings of the rows that may match. `None` if none can.
     pub fn span(&self) -> Option<std::ops::Range<&[u8]>> {
         let spans = self.allowed.iter().map(Intervals::span).collect::<Option<Vec<_>>>()?;
