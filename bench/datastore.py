@@ -1,6 +1,8 @@
 """Measures `gale emulator`, alone and beside Google's two. Run it through scripts/on-loopback."""
 
 import http.client
+import os
+import signal
 import statistics
 import subprocess
 import time
@@ -79,6 +81,13 @@ def filled(launch: Launch, entities: int) -> Iterator[Server]:
         yield server
 
 
+def load_alone(systems: list[Server], server: Server, work: str, *, seconds: int = figures.SECONDS) -> float:
+    """Suspends the other systems, whose collecting and compacting would take from the same core."""
+    for system in systems:
+        os.killpg(system.pid, signal.SIGCONT if system is server else signal.SIGSTOP)
+    return load(server, work, FEW, seconds=seconds)
+
+
 def scale() -> None:
     with filled(gale_command, MANY) as large, filled(gale_command, FEW) as small:
         systems = ((large, MANY), (small, FEW))
@@ -98,8 +107,9 @@ def rates(launches: dict[str, Launch]) -> None:
         systems = [stack.enter_context(filled(launch, FEW)) for launch in launches.values()]
         for name, work in RATES.items():
             for server in systems:
-                load(server, work, FEW, seconds=WARM_UP_SECONDS)
-            runs = dict(zip(launches, figures.in_turns([partial(load, server, work, FEW) for server in systems])))
+                load_alone(systems, server, work, seconds=WARM_UP_SECONDS)
+            turns = [partial(load_alone, systems, server, work) for server in systems]
+            runs = dict(zip(launches, figures.in_turns(turns)))
             ours = runs.pop(GALE)
             faster = max(runs, key=lambda peer: statistics.median(runs[peer]))
             figures.report_rates(name, ours, faster, runs[faster], 3)
