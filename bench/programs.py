@@ -51,9 +51,9 @@ def google_emulator(name: str) -> Path | None:
 
 
 @cache
-def wrk() -> str:
-    output_of("scripts/apt-install", "wrk", "wrk")
-    return "wrk"
+def from_apt(program: str, package: str | None = None) -> str:
+    output_of("scripts/apt-install", program, package or program)
+    return program
 
 
 def wasmtime() -> Path:

@@ -27,7 +27,7 @@ def get(server: Server, path: str) -> bytes:
 
 def requests_per_second(server: Server, path: str, seconds: int, options: tuple[str, ...]) -> float:
     """A run with any error does not count, and is made again."""
-    load = (programs.wrk(), "-t1", "-c32", f"-d{seconds}s", "-H", f"Host: {HOST}", *options)
+    load = (programs.from_apt("wrk"), "-t1", "-c32", f"-d{seconds}s", "-H", f"Host: {HOST}", *options)
     for _ in range(FAILED_RUNS_MAX):
         report = subprocess.check_output(
             ["taskset", "-c", servers.CLIENT_CORE, *load, f"http://{server.address}{path}"], text=True
@@ -50,13 +50,13 @@ def compare(
 
 
 def hello() -> None:
-    with servers.gale("hello") as gale, servers.wasmtime_serve() as peer:
+    with servers.gale("examples/hello") as gale, servers.wasmtime_serve() as peer:
         assert get(gale, "/") == get(peer, "/") == b"Hello, world\n"
         compare("hello", gale, peer, "wasmtime serve with reuse", "/", 1.5)
 
 
 def guestbook() -> None:
-    with servers.gale("guestbook") as gale, servers.workerd() as peer:
+    with servers.gale("examples/guestbook") as gale, servers.workerd() as peer:
         compare("guestbook writes", gale, peer, "workerd", "/sign", 2, "-s", str(programs.ROOT / "bench/sign.lua"))
         assert all(len(json.loads(get(server, "/greetings"))["greetings"]) == 10 for server in (gale, peer))
         compare("guestbook reads", gale, peer, "workerd", "/greetings", 2)
@@ -64,7 +64,7 @@ def guestbook() -> None:
 
 
 def idle() -> None:
-    with servers.gale(None) as empty, servers.gale("guestbook") as gale, servers.workerd() as peer:
+    with servers.gale(None) as empty, servers.gale("examples/guestbook") as gale, servers.workerd() as peer:
         for server in (gale, peer):
             json.loads(get(server, "/greetings"))
         ours, theirs = gale.resident_mib(), peer.resident_mib()
@@ -75,12 +75,36 @@ def idle() -> None:
         )
 
 
+def cache_operations_per_second(server: Server, seconds: int) -> float:
+    load = (programs.from_apt("memcaslap", "libmemcached-tools"), "-T1", "-c32", "-X100", f"-t{seconds}s")
+    report = subprocess.check_output(["taskset", "-c", servers.CLIENT_CORE, *load, "-s", server.address], text=True)
+    rate = re.search(r"TPS: (\d+)", report)
+    # Misses cost less than hits, and a refusal less than either.
+    if not rate or "get_misses: 0\n" not in report or "cmd_get: 0\n" in report or "ERROR" in report:
+        raise SystemExit(f"A run failed:\n{report}")
+    return float(rate[1])
+
+
+def memcache() -> None:
+    with servers.gale_memcache() as gale, servers.memcached() as peer:
+        for server in (gale, peer):
+            cache_operations_per_second(server, WARM_UP_SECONDS)
+        measurements = [partial(cache_operations_per_second, server, figures.SECONDS) for server in (gale, peer)]
+        ours, theirs = figures.in_turns(measurements)
+        figures.report_rates("memcaslap", ours, "memcached", theirs, 0.8)
+    with servers.gale("bench/cache-get") as gale, servers.gale("examples/hello") as peer:
+        assert get(gale, "/") == get(peer, "/")
+        compare("a request with one cache get", gale, peer, "hello", "/", 0.8)
+
+
 def datastore() -> None:
     programs.output_of("cargo", "build", "-q", "--release", "--workspace", "--bin", "datastore-load")
     subprocess.run(["scripts/on-loopback", sys.executable, "bench/datastore.py"], cwd=programs.ROOT, check=True)
 
 
-BENCHMARKS: dict[str, Callable[[], None]] = {each.__name__: each for each in (hello, guestbook, idle, datastore)}
+BENCHMARKS: dict[str, Callable[[], None]] = {
+    each.__name__: each for each in (hello, guestbook, idle, memcache, datastore)
+}
 
 if __name__ == "__main__":
     chosen = sys.argv[1:] or list(BENCHMARKS)

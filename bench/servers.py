@@ -1,5 +1,6 @@
 """Starts each system on one core, on loopback, with its data on the disk of the target folder."""
 
+import getpass
 import os
 import signal
 import socket
@@ -79,22 +80,40 @@ def data_folder() -> tempfile.TemporaryDirectory[str]:
 
 
 @contextmanager
-def gale(example: str | None) -> Iterator[Server]:
+def gale(app: str | None) -> Iterator[Server]:
     address, admin = free_address(), free_address()
     with data_folder() as data:
         token_file = Path(data) / "admin-token"
         command = (programs.gale(), "serve", "--data", data, "--listen", address, "--admin-listen", admin)
         with running(address, *command, "--api-listen", "0", is_ready=token_file.exists) as server:
-            if example:
+            if app:
                 environment = programs.guest_environment() | {
                     "GALE_SERVER": admin,
                     "GALE_TOKEN": token_file.read_text(),
                 }
-                deploy = (programs.gale(), "deploy", programs.ROOT / "examples" / example, "--app", "app")
+                deploy = (programs.gale(), "deploy", programs.ROOT / app, "--app", "app")
                 outcome = subprocess.run(deploy, env=environment, capture_output=True, text=True, check=False)
                 if outcome.returncode != 0:
                     raise SystemExit(outcome.stderr)
             yield server
+
+
+@contextmanager
+def gale_memcache() -> Iterator[Server]:
+    address = free_address()
+    command = (programs.gale(), "emulator", "--listen", "0", "--memcache-listen", address)
+    with running(address, *command, is_quiet=True) as server:
+        yield server
+
+
+@contextmanager
+def memcached() -> Iterator[Server]:
+    address = free_address()
+    host, port = address.split(":")
+    # It refuses to run as root unless it is given a user.
+    settings = ("--threads", "1", "--memory-limit", "1024", "--user", getpass.getuser())
+    with running(address, programs.from_apt("memcached"), "--listen", host, "--port", port, *settings) as server:
+        yield server
 
 
 @contextmanager

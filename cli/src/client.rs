@@ -7,7 +7,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use gale_entities::{IndexDefinition, IndexStatus};
 use gale_runtime::Digest;
 use gale_runtime::api::{
-    AppSummary, Deployed, Deployment, IndexDeclaration, IndexPruning, LogPage, LogQuery, Refusal,
+    AccountChange, AccountSummary, AppSummary, Deployed, Deployment, IndexDeclaration, IndexPruning, LogPage,
+    LogQuery, MailMessage, MailQuery, MailSummary, Refusal,
 };
 use reqwest::{Body, Method, RequestBuilder, Url};
 use serde::de::DeserializeOwned;
@@ -48,6 +49,13 @@ impl NodeArguments {
     pub fn token_for(server: &str) -> Result<Option<String>> {
         token_from_environment()
             .map_or_else(|| Ok(LoginFile::read()?.tokens.remove(server)), |token| Ok(Some(token)))
+    }
+
+    /// For what `gale dev` allows without a token.
+    pub fn connect_as_anyone(&self) -> Result<Client> {
+        let server = self.server()?;
+        let token = Self::token_for(&server)?.unwrap_or_default();
+        Client::new(server, &token)
     }
 
     pub fn connect(&self) -> Result<Client> {
@@ -153,8 +161,28 @@ impl Client {
         .await
     }
 
+    pub async fn accounts(&self) -> Result<Vec<AccountSummary>> {
+        self.send(self.request(Method::GET, "users").timeout(ANSWER_TIME_MAX)).await
+    }
+
+    pub async fn change_account(&self, change: &AccountChange) -> Result<()> {
+        self.send(self.request(Method::POST, "users").json(change).timeout(ANSWER_TIME_MAX)).await
+    }
+
+    pub async fn mail(&self, app: &str, query: MailQuery) -> Result<Vec<MailSummary>> {
+        self.send(
+            self.request(Method::GET, &format!("apps/{app}/mail")).query(&query).timeout(ANSWER_TIME_MAX),
+        )
+        .await
+    }
+
+    pub async fn mail_message(&self, app: &str, id: &str) -> Result<MailMessage> {
+        self.send(self.request(Method::GET, &format!("apps/{app}/mail/{id}"))).await
+    }
+
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("{}/api/v1/{path}", self.server)).bearer_auth(&self.token)
+        let request = self.http.request(method, format!("{}/api/v1/{path}", self.server));
+        if self.token.is_empty() { request } else { request.bearer_auth(&self.token) }
     }
 
     async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {

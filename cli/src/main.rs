@@ -17,7 +17,7 @@ use std::io::{ErrorKind, IsTerminal};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{apps, datastore, deploy, dev, emulator, indexes, login, logs, new, serve};
+use commands::{apps, datastore, deploy, dev, emulator, indexes, login, logs, mail, new, serve, users};
 use tracing_subscriber::EnvFilter;
 
 #[global_allocator]
@@ -39,7 +39,7 @@ enum Command {
     Dev(dev::Arguments),
     /// Run a node
     Serve(serve::Arguments),
-    /// Run Datastore alone, in place of Google's emulator
+    /// Run Datastore alone, in place of Google's emulator, and Memcache in place of memcached
     Emulator(emulator::Arguments),
     /// Save a node's address and token for the other commands
     Login(login::Arguments),
@@ -53,6 +53,13 @@ enum Command {
     Datastore(datastore::Arguments),
     /// List or prune an app's composite indexes
     Indexes(indexes::Arguments),
+    /// List or show an app's mail
+    Mail(mail::Arguments),
+    /// Manage the accounts with which people sign in to apps
+    Users(users::Arguments),
+    /// The node runs this in a child process
+    #[command(name = gale_runtime::IMAGE_COMMAND, hide = true)]
+    ProcessImage { memory_bytes_max: u64 },
     /// The node runs this in a child process
     #[command(name = gale_runtime::COMPILE_COMMAND, hide = true)]
     Compile { memory_bytes_max: u64 },
@@ -70,10 +77,13 @@ fn main() -> ExitCode {
         Command::Logs(arguments) => block_on(logs::run(arguments)),
         Command::Datastore(arguments) => block_on(datastore::run(arguments)),
         Command::Indexes(arguments) => block_on(indexes::run(arguments)),
+        Command::Mail(arguments) => block_on(mail::run(arguments)),
+        Command::Users(arguments) => block_on(users::run(arguments)),
+        Command::ProcessImage { memory_bytes_max } => {
+            return as_child(gale_runtime::process_standard_input(memory_bytes_max));
+        }
         Command::Compile { memory_bytes_max } => {
-            let outcome = gale_runtime::compile_standard_input(memory_bytes_max)
-                .inspect_err(|cause| eprintln!("{cause}"));
-            return ExitCode::from(u8::from(outcome.is_err()));
+            return as_child(gale_runtime::compile_standard_input(memory_bytes_max));
         }
     };
     match outcome {
@@ -91,6 +101,10 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn as_child(outcome: Result<(), String>) -> ExitCode {
+    ExitCode::from(u8::from(outcome.inspect_err(|cause| eprintln!("{cause}")).is_err()))
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {

@@ -3,6 +3,8 @@
 use std::io::Write;
 
 use comfy_table::{Table, presets};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 /// The first row is the heading. Control characters are spelled out, so that no cell can drive the
 /// terminal or pass for a row.
@@ -16,7 +18,12 @@ pub fn print(rows: impl IntoIterator<Item: IntoIterator<Item: AsRef<str>>>) -> s
     writeln!(std::io::stdout(), "{}", table.trim_fmt())
 }
 
-fn inert(text: &str) -> String {
+/// To the minute, in this machine's zone.
+pub fn time(at: Timestamp) -> String {
+    at.to_zoned_datetime(TimeZone::system()).strftime("%F %R").to_string()
+}
+
+pub fn inert(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         if character.is_control() { shown.extend(character.escape_default()) } else { shown.push(character) }

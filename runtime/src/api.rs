@@ -12,6 +12,7 @@ pub const FILE_BYTES_MAX: u64 = 256 << 20;
 pub const VERSION_BYTES_MAX: u64 = 2 << 30;
 pub const ERROR_PAGE_BYTES_MAX: u64 = 10 << 10;
 pub const LOG_ENTRIES_MAX: usize = 10_000;
+pub const MAIL_LISTED_MAX: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
 pub struct Refusal {
@@ -96,4 +97,59 @@ pub struct LogEntry {
     pub version: String,
     pub request_id: Option<String>,
     pub message: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AccountSummary {
+    pub id: String,
+    pub email: String,
+    /// Of every app.
+    pub is_admin: bool,
+    /// `None` for an account with a password.
+    pub issuer: Option<String>,
+    pub created: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "snake_case")]
+pub enum AccountChange {
+    Add { email: String, password: String, is_admin: bool },
+    SetPassword { email: String, password: String },
+    SetAdmin { email: String, is_admin: bool },
+    Remove { email: String },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct MailQuery {
+    pub limit: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct MailSummary {
+    pub id: String,
+    /// `outbound`, `inbound` or `bounce`.
+    pub kind: String,
+    pub created: Timestamp,
+    pub from: String,
+    pub recipients: Vec<MailRecipient>,
+    pub subject: String,
+    pub size_bytes: u32,
+    pub attempts: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct MailRecipient {
+    pub address: String,
+    /// `kept`, `waiting`, `sent` or `failed`.
+    pub status: String,
+    /// Of the last failure.
+    pub cause: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct MailMessage {
+    #[serde(flatten)]
+    pub summary: MailSummary,
+    /// In base64. A message that was delivered to all is no longer stored.
+    pub raw: Option<String>,
 }

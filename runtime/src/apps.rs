@@ -114,7 +114,7 @@ impl App {
     pub fn tenant(&self, platform: &Platform) -> Arc<Tenant> {
         let mut known = self.tenant.lock();
         known.upgrade().unwrap_or_else(|| {
-            let tenant = platform.sandbox.tenant(platform.datastore.database(self.owner), self.log.clone());
+            let tenant = platform.sandbox.tenant(platform.services_for(self));
             *known = Arc::downgrade(&tenant);
             tenant
         })

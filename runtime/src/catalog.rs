@@ -1,14 +1,10 @@
-//! What is deployed, kept in a Datastore database that belongs to no app. Each entity has one
-//! property, `record`, which holds a version byte and a record in postcard.
+//! What is deployed, kept as platform records.
 
 use std::collections::BTreeMap;
 
-use gale_entities::{
-    Action, Database, Datastore, Entity, Filter, IndexDefinition, Key, More, Mutation, OwnerId, Query, Value,
-    Versioned,
-};
+use gale_entities::{Datastore, IndexDefinition, Key, Mutation, OwnerId};
 use gale_machine::{Format, Micros, random_id};
-use serde::de::DeserializeOwned;
+use gale_services::records::Records;
 use serde::{Deserialize, Serialize};
 
 use crate::Digest;
@@ -54,33 +50,24 @@ pub struct VersionRecord {
     pub listing: Digest,
 }
 
-pub struct Catalog(Database);
+pub struct Catalog(Records);
 
 impl Catalog {
     pub fn new(datastore: &Datastore) -> Self {
-        Self(datastore.database(PLATFORM))
+        Self(Records { database: datastore.database(PLATFORM), format: FORMAT })
     }
 
     pub async fn apps(&self) -> Result<Vec<AppRecord>> {
-        self.all(APP, None).await
+        Ok(self.0.all(APP, None).await?)
     }
 
     /// Reads under a lock, and so waits for any commit to the app whose outcome is unknown.
     pub async fn app(&self, id: &str) -> Result<Option<AppRecord>> {
-        self.0
-            .begin(None)
-            .reader()?
-            .lookup(&[Key::root(APP, id)])
-            .await?
-            .pop()
-            .flatten()
-            .as_ref()
-            .map(decode)
-            .transpose()
+        Ok(self.0.get_through(&self.0.database.begin(None).reader()?, Key::root(APP, id)).await?)
     }
 
     pub async fn versions(&self, app: &str) -> Result<Vec<VersionRecord>> {
-        self.all(VERSION, Some(Key::root(APP, app))).await
+        Ok(self.0.all(VERSION, Some(Key::root(APP, app))).await?)
     }
 
     /// All in one commit, which is what makes a deploy atomic.
@@ -90,82 +77,57 @@ impl Catalog {
         added: &VersionRecord,
         removed: &[VersionRecord],
     ) -> Result<()> {
-        let mut mutations = vec![put(Key::root(APP, &*app.id), app), put(version_key(app, added), added)];
+        let mut mutations =
+            vec![self.0.put(Key::root(APP, &*app.id), app), self.0.put(version_key(app, added), added)];
         mutations.extend(removed.iter().map(|version| Mutation::delete(version_key(app, version))));
-        self.commit(mutations).await
+        Ok(self.0.commit(mutations).await?)
     }
 
     pub async fn update_app(&self, app: &AppRecord) -> Result<()> {
-        self.commit(vec![put(Key::root(APP, &*app.id), app)]).await
+        Ok(self.0.commit(vec![self.0.put(Key::root(APP, &*app.id), app)]).await?)
     }
 
     pub async fn delete_app(&self, app: &AppRecord) -> Result<()> {
         let mut mutations =
-            vec![Mutation::delete(Key::root(APP, &*app.id)), put(erasure_key(app.owner), &app.owner)];
+            vec![Mutation::delete(Key::root(APP, &*app.id)), self.0.put(erasure_key(app.owner), &app.owner)];
         mutations.extend(
             self.versions(&app.id).await?.iter().map(|version| Mutation::delete(version_key(app, version))),
         );
-        self.commit(mutations).await
+        Ok(self.0.commit(mutations).await?)
     }
 
     pub async fn projects(&self) -> Result<Vec<ProjectRecord>> {
-        self.all(PROJECT, None).await
+        Ok(self.0.all(PROJECT, None).await?)
     }
 
     pub async fn add_project(&self, project: &ProjectRecord) -> Result<()> {
-        self.commit(vec![put(project_key(project), project)]).await
+        Ok(self.0.commit(vec![self.0.put(project_key(project), project)]).await?)
     }
 
     pub async fn delete_project(&self, project: &ProjectRecord) -> Result<()> {
-        self.commit(vec![
-            Mutation::delete(project_key(project)),
-            put(erasure_key(project.owner), &project.owner),
-        ])
-        .await
+        Ok(self
+            .0
+            .commit(vec![
+                Mutation::delete(project_key(project)),
+                self.0.put(erasure_key(project.owner), &project.owner),
+            ])
+            .await?)
     }
 
     pub async fn owners_to_erase(&self) -> Result<Vec<OwnerId>> {
-        self.all(ERASURE, None).await
+        Ok(self.0.all(ERASURE, None).await?)
     }
 
     pub async fn finish_erasure(&self, owner: OwnerId) -> Result<()> {
-        self.commit(vec![Mutation::delete(erasure_key(owner))]).await
+        Ok(self.0.commit(vec![Mutation::delete(erasure_key(owner))]).await?)
     }
 
     pub async fn token_secret(&self) -> Result<Option<[u8; 32]>> {
-        self.0
-            .reader(None)
-            .await?
-            .lookup(&[token_secret_key()])
-            .await?
-            .pop()
-            .flatten()
-            .as_ref()
-            .map(decode)
-            .transpose()
+        Ok(self.0.get(token_secret_key()).await?)
     }
 
     pub async fn set_token_secret(&self, secret: [u8; 32]) -> Result<()> {
-        self.commit(vec![put(token_secret_key(), &secret)]).await
-    }
-
-    async fn all<T: DeserializeOwned>(&self, kind: &str, ancestor: Option<Key>) -> Result<Vec<T>> {
-        let filters = ancestor.map(Filter::Ancestor).into_iter().collect();
-        let mut query = Query { kind: Some(kind.into()), filters, ..Query::default() };
-        let (reader, mut records) = (self.0.reader(None).await?, Vec::new());
-        loop {
-            let results = reader.query(&query).await?;
-            records.extend(results.rows.iter().map(|row| decode(&row.found)).collect::<Result<Vec<T>>>()?);
-            if results.more == More::None {
-                return Ok(records);
-            }
-            query.after = Some(results.cursor.clone());
-        }
-    }
-
-    async fn commit(&self, mutations: Vec<Mutation>) -> Result<()> {
-        self.0.commit(mutations).await?;
-        Ok(())
+        Ok(self.0.commit(vec![self.0.put(token_secret_key(), &secret)]).await?)
     }
 }
 
@@ -188,19 +150,4 @@ fn erasure_key(owner: OwnerId) -> Key {
 
 fn token_secret_key() -> Key {
     Key::root("Secret", "admin-token")
-}
-
-fn put(key: Key, record: &impl Serialize) -> Mutation {
-    Mutation::new(
-        Action::Upsert,
-        Entity {
-            key,
-            properties: vec![("record".into(), Value::Blob(FORMAT.encode(record).into()).unindexed())],
-        },
-    )
-}
-
-fn decode<T: DeserializeOwned>(stored: &Versioned) -> Result<T> {
-    let Some(Value::Blob(record)) = stored.entity.get("record") else { return Err(FORMAT.damaged().into()) };
-    Ok(FORMAT.decode(record)?)
 }

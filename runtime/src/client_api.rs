@@ -29,7 +29,7 @@ pub struct ClientApi {
     pub guard: Guard,
 }
 
-/// A project is the app of the same name. In `gale dev` every project is the one app.
+/// A project is the app of the same name.
 pub struct AppsAsProjects(pub Arc<Platform>);
 
 impl Guard {
@@ -69,17 +69,17 @@ impl ClientApi {
 
 impl Projects for AppsAsProjects {
     fn default_database<'a>(&'a self, project: &'a str) -> BoxFuture<'a, Result<Database, Status>> {
-        let Platform { addresses, apps, datastore, .. } = &*self.0;
-        let routes = if addresses.is_development() {
-            apps.all().pop().ok_or_else(|| Status::unavailable("`gale dev` has not loaded the app yet"))
-        } else {
-            apps.get(project).ok_or_else(|| Status::not_found(no_such_app(project).to_string()))
-        };
+        let Platform { addresses, datastore, .. } = &*self.0;
+        let routes = self.0.app_named(project).ok_or_else(|| match addresses.is_development() {
+            true => Status::unavailable("`gale dev` has not loaded the app yet"),
+            false => Status::not_found(no_such_app(project).to_string()),
+        });
         Box::pin(std::future::ready(routes.map(|routes| datastore.database(routes.app.owner))))
     }
 }
 
-fn is_local(origin: &HeaderValue) -> bool {
+/// For an origin or a host.
+pub fn is_local(origin: &HeaderValue) -> bool {
     let origin = Uri::try_from(origin.as_bytes()).unwrap_or_default();
     let host = origin.host().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost"

@@ -99,7 +99,7 @@ pub async fn deploy(
     let version = Version::new(app.clone(), added.clone());
     if let Err(error) = start(&platform, &version).await {
         if is_new {
-            let _ = platform.logs.erase(record.owner).await;
+            let _ = platform.erase_from_services(record.owner).await;
         }
         return Err(error);
     }

@@ -1,4 +1,4 @@
-//! Datastore alone, for tests and local work. Any project exists once it is named, and a query
+//! Datastore and Memcache alone, for tests and local work. Any project exists once it is named, and a query
 //! that lacks an index waits for it to be built.
 
 use std::collections::HashMap;
@@ -14,13 +14,14 @@ use gale_bigtable::Bigtable;
 use gale_entities::{Database, Datastore, MissingIndexes, OwnerId};
 use gale_gfs::Inventory;
 use gale_machine::{BackgroundTask, Disk, ScratchDisk, SystemClock};
+use gale_services::memcache::{Memcache, TextServer};
 use gale_wire::{Body, DatastoreApi, Status};
 use http::{Method, Request, Response};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use tokio::sync::RwLock;
 
-use crate::catalog::{Catalog, ProjectRecord, new_owner};
+use crate::catalog::{Catalog, PLATFORM, ProjectRecord, new_owner};
 use crate::client_api::{ClientApi, Guard};
 use crate::config::Config;
 use crate::data_folder::DataFolder;
@@ -34,6 +35,7 @@ const DRAIN_TIME_MAX: Duration = Duration::from_secs(2);
 
 pub struct Emulator {
     pub address: SocketAddr,
+    pub memcache_address: Option<SocketAddr>,
     connections: Connections,
     _janitors: [BackgroundTask; 2],
     _folder: Option<DataFolder>,
@@ -51,11 +53,31 @@ struct Storage {
 
 impl Emulator {
     /// Without `data` it keeps nothing. When this returns, the address answers.
-    pub async fn start(listen: SocketAddr, data: Option<&Path>) -> anyhow::Result<Self> {
+    pub async fn start(
+        listen: SocketAddr,
+        memcache_listen: Option<SocketAddr>,
+        data: Option<&Path>,
+    ) -> anyhow::Result<Self> {
+        anyhow::ensure!(
+            memcache_listen.is_none_or(|address| address.ip().is_loopback()),
+            "memcached's protocol takes no credentials, so --memcache-listen must be on loopback, such as 127.0.0.1:11211"
+        );
         let guard = Guard::local(listen, "--listen")?;
         let connections = Connections::new(usize::MAX, LINGER_MAX)?;
         let folder = data.map(DataFolder::lock).transpose()?;
         let listener = Listener::bind(listen, "--listen")?;
+        let memcache_listener =
+            memcache_listen.map(|address| Listener::bind(address, "--memcache-listen")).transpose()?;
+        let memcache_address = memcache_listener.as_ref().map(|listener| listener.address);
+        let cache =
+            Memcache::new(Config::default().memcache_bytes(), Arc::new(SystemClock)).for_app(PLATFORM);
+        if let Some(listener) = memcache_listener {
+            let server = Arc::new(TextServer::new(cache.clone()));
+            connections.tasks.spawn(listener.serve_raw(connections.clone(), move |stream, _| {
+                let server = server.clone();
+                async move { server.converse(stream).await }
+            }));
+        }
         let disk = folder.as_ref().map_or(Ok(Arc::new(ScratchDisk::default()) as _), DataFolder::storage)?;
         let place = data.map_or_else(std::env::temp_dir, Path::to_owned);
         let projects = Projects::open(&*disk)
@@ -70,12 +92,16 @@ impl Emulator {
         let (api, address, stopping) =
             (ClientApi { datastore, guard }, listener.address, connections.stopping.clone());
         let service = service_fn(move |request: Request<Incoming>| {
-            let (api, projects, stopping) = (api.clone(), projects.clone(), stopping.clone());
+            let (api, projects, cache, stopping) =
+                (api.clone(), projects.clone(), cache.clone(), stopping.clone());
             async move {
                 let outcome = match (request.method(), request.uri().path()) {
                     _ if api.guard.check(request.headers()).is_err() => return api.answer(request).await,
                     (&Method::GET, "/") => Ok("Ok\n"),
-                    (&Method::POST, "/reset") => detached(projects.reset()).await.map(|()| "Resetting...\n"),
+                    (&Method::POST, "/reset") => {
+                        cache.flush();
+                        detached(projects.reset()).await.map(|()| "Resetting...\n")
+                    }
                     (&Method::POST, "/shutdown") => {
                         stopping.cancel();
                         Ok("Shutting down...\n")
@@ -89,7 +115,7 @@ impl Emulator {
             }
         });
         connections.tasks.spawn(listener.serve(connections.clone(), move |_| service.clone()));
-        Ok(Self { address, connections, _janitors, _folder: folder })
+        Ok(Self { address, memcache_address, connections, _janitors, _folder: folder })
     }
 
     /// Returns once a client has asked for `/shutdown`.

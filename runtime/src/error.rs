@@ -2,6 +2,7 @@
 
 use gale_machine::FormatError;
 use gale_sandbox::LoadError;
+use gale_services::Code;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -33,6 +34,15 @@ impl From<gale_entities::Error> for Error {
 impl From<gale_bigtable::Error> for Error {
     fn from(error: gale_bigtable::Error) -> Self {
         gale_entities::Error::from(error).into()
+    }
+}
+
+impl From<gale_services::Error> for Error {
+    fn from(error: gale_services::Error) -> Self {
+        match error.code {
+            Code::Invalid | Code::BadAddress => Self::Invalid(error.message),
+            _ => Self::Unavailable(error.message),
+        }
     }
 }
 

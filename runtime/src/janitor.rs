@@ -1,4 +1,4 @@
-//! Frees what is no longer used: idle instances and code, deleted apps' data, and unnamed files.
+//! Frees what is no longer used: idle instances and code, deleted apps' data, unnamed files and old mail.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -39,6 +39,15 @@ pub async fn keep_reserve(reserve: PathBuf) {
     }
 }
 
+pub async fn keep_deleting_old_mail(platform: Arc<Platform>) {
+    loop {
+        if let Err(error) = platform.mail.collect_garbage().await {
+            tracing::warn!("cannot delete old mail: {error}");
+        }
+        tokio::time::sleep(CLEAN_EVERY).await;
+    }
+}
+
 pub async fn keep_cleaning(platform: Arc<Platform>) {
     loop {
         // Deploys that follow one another are cleaned up after together.
@@ -60,7 +69,7 @@ async fn erase_deleted_apps(platform: &Platform) -> Result<bool> {
             continue;
         }
         platform.datastore.erase(owner).await?;
-        platform.logs.erase(owner).await?;
+        platform.erase_from_services(owner).await?;
         platform.catalog.finish_erasure(owner).await?;
     }
     Ok(is_done)

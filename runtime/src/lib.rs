@@ -26,4 +26,5 @@ pub use config::Config;
 pub use digest::Digest;
 pub use emulator::Emulator;
 pub use gale_sandbox::compile_standard_input;
+pub use gale_services::images::{IMAGE_COMMAND, process_standard_input};
 pub use node::{COMPILE_COMMAND, Node, Options};

@@ -1,4 +1,4 @@
-//! Accepts connections, speaks HTTP/1.1 and HTTP/2 on them, and drains them at shutdown.
+//! Accepts connections, speaks HTTP or another protocol on them, and drains them at shutdown.
 
 use std::convert::Infallible;
 use std::io::ErrorKind;
@@ -96,20 +96,37 @@ impl Listener {
             .max_header_list_size(HEAD_BYTES_MAX as u32)
             .max_concurrent_streams(STREAMS_PER_CONNECTION_MAX);
         let builder = Arc::new(builder);
+        let linger_max = connections.linger_max;
+        let begin = |stream, client, stopping| {
+            converse(builder.clone(), stream, service_for(client), stopping, linger_max)
+        };
+        self.accept_each(connections, begin).await
+    }
+
+    /// For a protocol other than HTTP. Its conversations are cut off when the node stops.
+    pub async fn serve_raw<F>(self, connections: Connections, converse: impl Fn(TcpStream, SocketAddr) -> F)
+    where
+        F: Future<Output = std::io::Result<()>> + Send + 'static,
+    {
+        let begin = |stream, client, stopping: CancellationToken| {
+            stopping.run_until_cancelled_owned(converse(stream, client))
+        };
+        self.accept_each(connections, begin).await
+    }
+
+    async fn accept_each<F: Future<Output: Send> + Send + 'static>(
+        self,
+        connections: Connections,
+        begin: impl Fn(TcpStream, SocketAddr, CancellationToken) -> F,
+    ) {
         let room = Arc::new(Semaphore::new(connections.count_max));
         let accept = async || (room.clone().acquire_owned().await, self.socket.accept().await);
         while let Some((place, accepted)) = connections.stopping.run_until_cancelled(accept()).await {
             match accepted {
                 Ok((stream, client)) => {
-                    let stopping = connections.stopping.child_token();
-                    let conversation = converse(
-                        builder.clone(),
-                        stream,
-                        service_for(client),
-                        stopping,
-                        connections.linger_max,
-                    );
-                    connections.tasks.spawn(async move { (conversation.await, drop(place)) });
+                    let _ = stream.set_nodelay(true);
+                    let conversation = begin(stream, client, connections.stopping.child_token());
+                    connections.tasks.spawn(async move { (drop(conversation.await), drop(place)) });
                 }
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
@@ -133,7 +150,6 @@ async fn converse<S, B>(
         + 'static,
     B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
 {
-    let _ = stream.set_nodelay(true);
     let requests = Arc::new(AtomicU64::new(0));
     let counting = requests.clone();
     let service = service_fn(move |request| {

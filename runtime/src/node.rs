@@ -10,14 +10,21 @@ use gale_bigtable::Bigtable;
 use gale_entities::{Datastore, MissingIndexes};
 use gale_gfs::Inventory;
 use gale_machine::{BackgroundTask, Disk, SystemClock};
-use gale_sandbox::{Compiler, Sandbox};
+use gale_sandbox::Sandbox;
+use gale_services::child::Child;
+use gale_services::fetch::{Exception, Fetch};
+use gale_services::images::Images;
+use gale_services::local_apps::Link;
 use gale_services::logs::Logs;
+use gale_services::mail::{Mail, SmtpServer};
+use gale_services::memcache::Memcache;
+use gale_services::users::{Method, Users};
 use gale_wire::DatastoreApi;
 use hyper::service::service_fn;
 use tokio::runtime::Runtime;
 
 use crate::apps::Apps;
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, PLATFORM};
 use crate::client_api::{AppsAsProjects, ClientApi, Guard};
 use crate::data_folder::DataFolder;
 use crate::front::{Addresses, FrontEnd};
@@ -27,26 +34,32 @@ use crate::platform::Platform;
 use crate::token::Tokens;
 use crate::{Config, admin, deploy, janitor};
 
-/// Given this argument and a number, [`Options::compiler`] must call [`compile_standard_input`](crate::compile_standard_input).
+/// Given this argument and a number, [`Options::program`] must call [`compile_standard_input`](crate::compile_standard_input).
 pub const COMPILE_COMMAND: &str = "compile-component";
 /// So that a compaction, which computes, does not hold up the commit log.
 const STORAGE_THREADS_MIN: usize = 2;
 const ADMIN_CONNECTIONS_MAX: usize = 1024;
 /// Google's clients may have this fraction as many connections as the apps' visitors.
 const API_CONNECTIONS_SHARE: usize = 4;
+const MAIL_CONNECTIONS_MAX: usize = 1024;
+/// Or a quarter of the limit on open files, if that is less.
+const OUTBOUND_CONNECTIONS_MAX: u64 = 8192;
 
 pub struct Options {
     pub data: PathBuf,
     pub listen: SocketAddr,
     pub admin_listen: SocketAddr,
     pub api_listen: SocketAddr,
+    pub mail_listen: Option<SocketAddr>,
     pub domain: String,
     pub config: Config,
-    pub compiler: PathBuf,
+    /// What the node runs as a child, to compile uploads and to work on images.
+    pub program: PathBuf,
     /// By default storage is in the data folder.
     pub disk: Option<Arc<dyn Disk>>,
     /// For `gale dev`: what was deployed last answers under any host name, without HTTPS redirects,
-    /// and its data is open to any client on this machine.
+    /// its data is open to any client on this machine, anyone signs in as anyone, and it may fetch
+    /// from loopback.
     pub is_development: bool,
     pub missing_indexes: MissingIndexes,
 }
@@ -55,11 +68,16 @@ pub struct Node {
     pub address: SocketAddr,
     pub admin_address: SocketAddr,
     pub api_address: SocketAddr,
+    pub mail_address: Option<SocketAddr>,
+    /// What to register with the sign-in provider, if there is one.
+    pub redirect_uri: Option<String>,
     pub admin_token: String,
     pub admin_token_file: PathBuf,
     platform: Arc<Platform>,
+    /// The services hold it weakly, and need it until the last request has drained.
+    _front_end: Arc<FrontEnd>,
     connections: Connections,
-    _janitors: [BackgroundTask; 4],
+    _janitors: [BackgroundTask; 5],
     _storage: StorageRuntime,
     _folder: DataFolder,
 }
@@ -77,6 +95,8 @@ impl Node {
         let listener = Listener::bind(options.listen, "--listen")?;
         let admin_listener = Listener::bind(options.admin_listen, "--admin-listen")?;
         let api_listener = Listener::bind(options.api_listen, "--api-listen")?;
+        let mail_listener =
+            options.mail_listen.map(|address| Listener::bind(address, "--mail-listen")).transpose()?;
         let addresses = Addresses::new(
             &options.domain,
             listener.address.port(),
@@ -85,8 +105,10 @@ impl Node {
         )?;
         let storage = StorageRuntime::new()?;
         let cannot_open = || format!("cannot open the data in {}", options.data.display());
-        let platform =
-            Arc::new(open_platform(&folder, &storage, &options, addresses).await.with_context(cannot_open)?);
+        let link = Link::default();
+        let platform = Arc::new(
+            open_platform(&folder, &storage, &options, addresses, &link).await.with_context(cannot_open)?,
+        );
         for record in platform.catalog.apps().await.with_context(cannot_open)? {
             deploy::publish_from_catalog(&platform, &record.id).await.with_context(cannot_open)?;
         }
@@ -104,9 +126,13 @@ impl Node {
         let (address, admin_address, api_address) =
             (listener.address, admin_listener.address, api_listener.address);
         let front_end = Arc::new(FrontEnd::new(platform.clone()));
+        link.set(Arc::downgrade(&front_end) as _);
+        platform.mail.resume().await.with_context(cannot_open)?;
+        let serving = front_end.clone();
         connections
             .tasks
-            .spawn(listener.serve(connections.clone(), move |client| front_end.service_for(client)));
+            .spawn(listener.serve(connections.clone(), move |client| serving.service_for(client)));
+        let mail_address = mail_listener.map(|listener| receive_mail(listener, &platform, &connections));
         let admin = admin::service(platform.clone(), tokens.clone(), client_api_at(admin_address));
         let admin_connections = Connections { count_max: ADMIN_CONNECTIONS_MAX, ..connections.clone() };
         connections.tasks.spawn(admin_listener.serve(admin_connections, move |_| admin.clone()));
@@ -121,6 +147,7 @@ impl Node {
             BackgroundTask::spawn(datastore.keep_sweeping()),
             BackgroundTask::spawn(janitor::keep_unloading(platform.clone())),
             BackgroundTask::spawn(janitor::keep_cleaning(platform.clone())),
+            BackgroundTask::spawn(janitor::keep_deleting_old_mail(platform.clone())),
             BackgroundTask::spawn(janitor::keep_reserve(folder.reserve())),
         ];
         let admin_token_file = folder.admin_token();
@@ -128,9 +155,12 @@ impl Node {
             address,
             admin_address,
             api_address,
+            mail_address,
+            redirect_uri: platform.config.users.oidc.is_some().then(|| front_end.redirect_uri()),
             admin_token,
             admin_token_file,
             platform,
+            _front_end: front_end,
             connections,
             _janitors,
             _storage: storage,
@@ -150,11 +180,26 @@ impl Node {
     }
 }
 
+fn receive_mail(listener: Listener, platform: &Platform, connections: &Connections) -> SocketAddr {
+    let (server, address) =
+        (Arc::new(SmtpServer::new(platform.mail.clone(), platform.addresses.domain())), listener.address);
+    let count_max = MAIL_CONNECTIONS_MAX.min(connections.count_max.div_ceil(API_CONNECTIONS_SHARE));
+    connections.tasks.spawn(listener.serve_raw(
+        Connections { count_max, ..connections.clone() },
+        move |stream, client| {
+            let server = server.clone();
+            async move { server.converse(stream, client.ip()).await }
+        },
+    ));
+    address
+}
+
 async fn open_platform(
     folder: &DataFolder,
     storage: &StorageRuntime,
     options: &Options,
     addresses: Addresses,
+    link: &Link,
 ) -> Result<Platform> {
     let (config, indexes) = (options.config.clone(), folder.indexes()?);
     let disk = options.disk.clone().map_or_else(|| folder.storage(), Ok)?;
@@ -167,7 +212,7 @@ async fn open_platform(
             storage_settings,
         )
         .await?;
-        anyhow::Ok((Logs::open(&bigtable).await?, bigtable))
+        anyhow::Ok((Arc::new(Logs::open(&bigtable).await?), bigtable))
     };
     let (logs, bigtable) =
         storage.0.as_ref().expect("it is taken only when dropped").spawn(open_storage).await??;
@@ -179,14 +224,32 @@ async fn open_platform(
         app_queue: config.app_queue,
         memory_bytes: config.memory_bytes(),
         app_memory_bytes: config.app_memory_bytes(),
-        compiler: Compiler {
-            program: options.compiler.clone(),
+        compiler: Child {
+            program: options.program.clone(),
             argument: COMPILE_COMMAND,
             time_max: config.compile_timeout,
             memory_bytes_max: config.compile_memory.0,
         },
     };
+    let mut exceptions = config.fetch.allow.clone();
+    exceptions.extend(options.is_development.then(Exception::loopback).into_iter().flatten());
+    let outbound_max = OUTBOUND_CONNECTIONS_MAX.min(rlimit::Resource::NOFILE.get_soft()? / 4);
+    let fetch = Fetch::new(exceptions, outbound_max as usize, link.clone());
+    let method = match config.users.oidc.clone() {
+        _ if options.is_development => Method::Development,
+        Some(provider) => Method::provider(provider, &fetch),
+        None => Method::Passwords,
+    };
+    let clock = bigtable.clock();
     Ok(Platform {
+        memcache: Memcache::new(config.memcache_bytes(), clock.clone()),
+        mail: Mail::open(&bigtable, config.mail.relay()?, addresses.domain(), logs.clone(), link.clone())
+            .await?
+            .into(),
+        users: Users::open(datastore.database(PLATFORM), clock.clone(), method, config.users.allow.clone())
+            .await?,
+        images: Images::new(options.program.clone(), settings.cores),
+        fetch,
         sandbox: Sandbox::new(settings, folder.compiled_code(), indexes.compiled_code)?,
         catalog: Catalog::new(&datastore),
         objects: Objects::open(&bigtable).await?,

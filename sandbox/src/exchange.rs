@@ -9,10 +9,11 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+pub(crate) use gale_services::local_apps::Stream;
 use gale_services::logs::{Event, Level, RequestId};
+use gale_services::users::User;
 use http::{Response, StatusCode};
 use http_body::Frame;
-use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Either, Full};
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
@@ -21,11 +22,9 @@ use tokio::time::{Instant, timeout_at};
 use crate::host::clip;
 use crate::instance::Instance;
 use crate::turns::take_turns;
-use crate::{ConstantHeaders, Failure, Program, head};
+use crate::{BoxError, ConstantHeaders, Failure, Program, head};
 
-pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub type Body = Either<Full<Bytes>, Stream>;
-pub(crate) type Stream = UnsyncBoxBody<Bytes, BoxError>;
 pub(crate) type HeadSender = oneshot::Sender<Result<Response<Stream>, Failure>>;
 
 pub struct Request {
@@ -36,6 +35,9 @@ pub struct Request {
     pub constant_headers: Arc<ConstantHeaders>,
     pub body: RequestBody,
     pub is_https: bool,
+    pub user: Option<Box<User>>,
+    /// How many calls between apps led to it.
+    pub depth: u8,
     /// For the whole exchange, from the queue to the last byte.
     pub deadline: Instant,
 }
@@ -130,7 +132,7 @@ impl Program {
 
     fn log_failure(&self, request: RequestId, failure: &Failure) {
         let text = failure.to_string();
-        self.tenant.log.write(
+        self.tenant.services.log.write(
             &self.settings.source,
             request,
             Event::Message { level: Level::Error, text: clip(&text) },

@@ -16,8 +16,8 @@ use crate::host::Host;
 use crate::host::bindings::exports::gale::platform::handler::Guest;
 use crate::{BoxError, Failure, Program, Request, RequestBody, head};
 
-/// What a guest may copy to the host in one call: room for the largest commit.
-const BYTES_PER_CALL_MAX: usize = 32 << 20;
+/// What a guest may copy to the host in one call: room for the largest image, mail or batch.
+const BYTES_PER_CALL_MAX: usize = 40 << 20;
 /// Of the host's resources and the component's own.
 const HANDLES_MAX: usize = 16 << 10;
 
@@ -59,11 +59,11 @@ impl Instance {
     /// the instance must be dropped too.
     pub async fn serve(
         &mut self,
-        request: Request,
+        mut request: Request,
         head: HeadSender,
     ) -> Result<Option<Response<Bytes>>, Failure> {
         self.store.set_epoch_deadline(1);
-        self.store.data_mut().begin_request(request.id);
+        self.store.data_mut().begin_request(&mut request);
         let whole = match (&self.one_call_entry, &request.body) {
             (Some(entry), RequestBody::Whole(body)) => {
                 let http::request::Parts { method, uri, headers, .. } = &*request.head;

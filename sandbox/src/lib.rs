@@ -18,10 +18,11 @@ mod tenant;
 mod ticker;
 mod turns;
 
-pub use compiler::{Compiler, compile_standard_input};
-pub use exchange::{Body, BoxError, Request, RequestBody, has_body};
+pub use compiler::compile_standard_input;
+pub use exchange::{Body, Request, RequestBody, has_body};
 pub use failure::{Failure, LoadError};
+pub use gale_services::local_apps::BoxError;
 pub use head::ConstantHeaders;
 pub use program::{Code, Files, Program, ProgramSettings};
 pub use sandbox::{Sandbox, Settings};
-pub use tenant::Tenant;
+pub use tenant::{Services, Tenant};

@@ -5,16 +5,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gale_entities::Database;
 use gale_machine::blocking;
-use gale_services::logs::AppLog;
+use gale_services::child::Child;
 use wasmtime::component::Linker;
 
 use crate::code_cache::CodeCache;
 use crate::host::{self, Host};
 use crate::pool::Pool;
 use crate::ticker::Ticker;
-use crate::{Code, Compiler, LoadError, Tenant, engine};
+use crate::{Code, LoadError, Services, Tenant, compiler, engine};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -26,7 +25,8 @@ pub struct Settings {
     pub app_queue: usize,
     pub memory_bytes: usize,
     pub app_memory_bytes: usize,
-    pub compiler: Compiler,
+    /// It must call [`compile_standard_input`](crate::compile_standard_input).
+    pub compiler: Child,
 }
 
 pub struct Sandbox {
@@ -54,8 +54,8 @@ impl Sandbox {
         start().map_err(|error| LoadError::Unavailable(format!("cannot start the sandbox: {error:#}")))
     }
 
-    pub fn tenant(&self, database: Database, log: AppLog) -> Arc<Tenant> {
-        Arc::new(Tenant::new(self.pool.clone(), &self.settings, database, log))
+    pub fn tenant(&self, services: Services) -> Arc<Tenant> {
+        Arc::new(Tenant::new(self.pool.clone(), &self.settings, services))
     }
 
     /// Loads the component whose contents have this digest, in hexadecimal. It awaits `wasm` only
@@ -76,7 +76,7 @@ impl Sandbox {
         let component = match cached().await {
             Some(component) => component,
             None => {
-                let machine_code = self.settings.compiler.compile(&wasm.await?).await?;
+                let machine_code = compiler::compile(&self.settings.compiler, &wasm.await?).await?;
                 let (cache, digest) = (self.cache.clone(), digest.to_owned());
                 let stored = blocking(move || cache.store(&digest, &machine_code)).await;
                 stored

@@ -7,7 +7,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use gale_entities::Database;
+use gale_services::fetch::AppFetch;
+use gale_services::images::AppImages;
 use gale_services::logs::AppLog;
+use gale_services::mail::AppMail;
+use gale_services::memcache::AppCache;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -19,14 +23,23 @@ use crate::{Failure, Settings};
 const QUEUE_WAIT_MAX: Duration = Duration::from_secs(10);
 const HELD_DATABASES_MAX: usize = 64;
 
+/// Each is tied to the one app.
+pub struct Services {
+    pub database: Database,
+    pub log: AppLog,
+    pub cache: AppCache,
+    pub mail: AppMail,
+    pub fetch: Arc<AppFetch>,
+    pub images: AppImages,
+}
+
 /// All of an app's versions share one.
 pub struct Tenant {
     pub(crate) pool: Arc<Pool>,
     pub(crate) memory: Budget,
-    default_database: Database,
+    pub(crate) services: Services,
     /// A database that nobody holds must start again, which takes a write.
     named_databases: Mutex<HashMap<String, Database>>,
-    pub(crate) log: AppLog,
     running: Semaphore,
     queue_room: AtomicUsize,
     pub(crate) turns: Semaphore,
@@ -41,13 +54,12 @@ pub struct Admission<'a> {
 struct PlaceInQueue<'a>(&'a AtomicUsize);
 
 impl Tenant {
-    pub(crate) fn new(pool: Arc<Pool>, settings: &Settings, database: Database, log: AppLog) -> Self {
+    pub(crate) fn new(pool: Arc<Pool>, settings: &Settings, services: Services) -> Self {
         Self {
             pool,
             memory: Budget::of(settings.app_memory_bytes),
-            default_database: database,
+            services,
             named_databases: Mutex::default(),
-            log,
             running: Semaphore::new(settings.app_instances as usize),
             queue_room: settings.app_queue.into(),
             turns: Semaphore::new(settings.cores),
@@ -56,9 +68,9 @@ impl Tenant {
 
     pub(crate) fn database(&self, name: &str) -> gale_entities::Result<Cow<'_, Database>> {
         if name.is_empty() {
-            return Ok(Cow::Borrowed(&self.default_database));
+            return Ok(Cow::Borrowed(&self.services.database));
         }
-        let database = self.default_database.sibling(name)?;
+        let database = self.services.database.sibling(name)?;
         let mut held = self.named_databases.lock();
         if held.len() >= HELD_DATABASES_MAX {
             held.clear();

@@ -1,3 +1,15 @@
 //! The services that apps call, beside Datastore. Each hands out a handle that is tied to one app.
 
+pub mod child;
+pub mod email;
+mod error;
+pub mod fetch;
+pub mod images;
+pub mod local_apps;
 pub mod logs;
+pub mod mail;
+pub mod memcache;
+pub mod records;
+pub mod users;
+
+pub use error::{Code, Error, Result};

@@ -4,7 +4,6 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 use gale_runtime::api::AppSummary;
-use jiff::tz::TimeZone;
 
 use crate::app_folder::parse_app_id;
 use crate::client::NodeArguments;
@@ -65,13 +64,11 @@ fn print_table(apps: &[AppSummary]) -> Result<()> {
     let mut rows = vec![["APP", "SERVICE", "VERSION", "DEPLOYED", "URL"].map(String::from)];
     for app in apps {
         for service in &app.services {
-            let deployed =
-                service.deployed.to_zoned_datetime(TimeZone::system()).strftime("%F %R").to_string();
             rows.push([
                 app.id.clone(),
                 service.name.clone(),
                 service.version.clone(),
-                deployed,
+                table::time(service.deployed),
                 service.url.clone(),
             ]);
         }

@@ -51,6 +51,9 @@ pub async fn run(Arguments { dir, listeners, data }: Arguments) -> Result<()> {
     let node = Node::start(options).await?;
     let client = Client::new(format!("http://{}", node.admin_address), &node.admin_token)?;
     eprintln!("For Google's clients: DATASTORE_EMULATOR_HOST={}", node.api_address);
+    if let Some(address) = node.mail_address {
+        eprintln!("Mail for ANYONE@{NAME}.localhost arrives at smtp://{address}");
+    }
     let loaded = Notify::new();
     let show_log = async {
         loaded.notified().await;

@@ -8,5 +8,7 @@ pub mod emulator;
 pub mod indexes;
 pub mod login;
 pub mod logs;
+pub mod mail;
 pub mod new;
 pub mod serve;
+pub mod users;

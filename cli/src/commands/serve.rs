@@ -20,7 +20,7 @@ pub struct Arguments {
     /// Apps answer at APP.NAME
     #[arg(long, value_name = "NAME", default_value = "localhost")]
     domain: String,
-    /// A gale.toml with the node's limits
+    /// A gale.toml with the node's limits, mail relay and sign-in provider
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
@@ -36,6 +36,9 @@ pub struct Listeners {
     /// Where Google's Datastore clients reach the apps' data
     #[arg(long, value_name = "ADDRESS", default_value = API_ADDRESS, value_parser = parse_address)]
     api_listen: SocketAddr,
+    /// Where the apps' inbound mail arrives, by SMTP [default: nowhere]
+    #[arg(long, value_name = "ADDRESS", value_parser = parse_address)]
+    mail_listen: Option<SocketAddr>,
 }
 
 /// Ctrl-C, or a service manager's request to stop.
@@ -44,10 +47,16 @@ pub struct StopSignals([Signal; 2]);
 pub async fn run(Arguments { data, listeners, domain, config }: Arguments) -> Result<()> {
     let config = config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
     let mut signals = StopSignals::catch()?;
-    let node = Node::start(Options { domain, config, ..listeners.with_data(data)? }).await?;
+    let node = Node::start(Options { domain: domain.clone(), config, ..listeners.with_data(data)? }).await?;
     println!("Apps:  http://{}, as {}", node.address, node.url_of("APP"));
     println!("Admin: http://{}, with the token in {}", node.admin_address, node.admin_token_file.display());
     println!("API:   http://{}, for Google's Datastore clients, with the same token", node.api_address);
+    if let Some(address) = node.mail_address {
+        println!("Mail:  smtp://{address}, for ANYONE@APP.{domain}");
+    }
+    if let Some(uri) = &node.redirect_uri {
+        println!("The sign-in provider must allow the redirect URI {uri}");
+    }
     signals.next().await;
     eprintln!("Stopping once the requests under way have finished");
     signals.drain(&node).await;
@@ -57,16 +66,17 @@ pub async fn run(Arguments { data, listeners, domain, config }: Arguments) -> Re
 impl Listeners {
     pub fn with_data(self, data: PathBuf) -> Result<Options> {
         // On Linux this still leads to the running code after an upgrade has replaced the file.
-        let compiler =
+        let program =
             if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
         Ok(Options {
             data,
             listen: self.listen,
             admin_listen: self.admin_listen,
             api_listen: self.api_listen,
+            mail_listen: self.mail_listen,
             domain: "localhost".into(),
             config: Config::default(),
-            compiler,
+            program,
             disk: None,
             is_development: false,
             missing_indexes: MissingIndexes::Refuse,

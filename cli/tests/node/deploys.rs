@@ -33,7 +33,7 @@ async fn a_bad_deploy_names_its_cause_and_changes_nothing() {
         (App::of("probe", "env_variables: {FAIL_TO_START: 1}"), "told not to start"),
         (App::of("plain", "handlers: ["), "app.yaml line 3"),
         (App::of("plain", "handler: []"), "`handlers`"),
-        (App::of("plain", "handlers: [{url: /.*, script: auto, login: required}]"), "login"),
+        (App::of("plain", "handlers: [{url: /.*, script: auto, login: members}]"), "`login`"),
         (App::of("plain", "error_handlers: [{file: absent.html}]"), "absent.html"),
         (linked, "link is a link"),
     ];

@@ -39,7 +39,7 @@ async fn assert_all_there(remote: &Remote, acknowledged: &[String]) {
 
 #[tokio::test]
 async fn greetings_survive_kill_9() {
-    let mut node = Node::serving("", App::guestbook()).await;
+    let mut node = Node::serving("", App::example("guestbook")).await;
     let (token, mut acknowledged) = (node.token.clone(), Vec::new());
     for round in 0..3 {
         acknowledged
@@ -58,7 +58,8 @@ async fn start_on(disk: &SimulatedDisk, data: &Path) -> (gale_runtime::Node, Rem
         api_listen: ([127, 0, 0, 1], 0).into(),
         domain: "localhost".into(),
         config: Default::default(),
-        compiler: GALE.into(),
+        mail_listen: None,
+        program: GALE.into(),
         disk: Some(Arc::new(disk.clone())),
         is_development: false,
         missing_indexes: gale_entities::MissingIndexes::Refuse,
@@ -69,6 +70,7 @@ async fn start_on(disk: &SimulatedDisk, data: &Path) -> (gale_runtime::Node, Rem
         address: node.address,
         admin_url,
         api_url: format!("http://{}", node.api_address),
+        mail_address: String::new(),
         token: node.admin_token.clone(),
         http: http().build().unwrap(),
     };
@@ -83,7 +85,7 @@ async fn greetings_survive_a_disk_that_drops_unsynced_bytes() {
         let data = tempfile::tempdir().unwrap();
         let (node, remote) = start_on(&disk, data.path()).await;
         if round == 0 {
-            remote.deploy("app", &App::guestbook(), &[]).await.unwrap();
+            remote.deploy("app", &App::example("guestbook"), &[]).await.unwrap();
         }
         assert_all_there(&remote, &acknowledged).await;
         if round < 2 {
@@ -108,7 +110,7 @@ async fn sled_and_the_compiled_code_can_be_lost_or_damaged() {
     let delete = |folder: &Path| fs::remove_dir_all(folder).unwrap();
     let mishaps =
         [("sled", delete as fn(&Path)), ("sled", overwrite_files), ("code", overwrite_files), ("", delete)];
-    let mut node = Node::serving("", App::guestbook()).await;
+    let mut node = Node::serving("", App::example("guestbook")).await;
     let mut acknowledged = Vec::new();
     for (folder, mishap) in mishaps {
         acknowledged.push(acknowledged.len().to_string());

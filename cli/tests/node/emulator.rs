@@ -51,7 +51,11 @@ async fn data_and_resets_outlive_the_process_only_in_a_data_folder() {
 #[tokio::test]
 async fn what_takes_no_credentials_is_kept_to_this_machine() {
     let app = App::of("plain", "");
-    for flags in [&["emulator", "--listen", "0.0.0.0:0"][..], &["dev", "--api-listen", "0.0.0.0:0"]] {
+    for flags in [
+        &["emulator", "--listen", "0.0.0.0:0"][..],
+        &["emulator", "--listen", "0", "--memcache-listen", "0.0.0.0:0"],
+        &["dev", "--api-listen", "0.0.0.0:0"],
+    ] {
         assert_has(
             run(gale(app.0.path()).args(flags).current_dir(&app.0)).await.unwrap_err(),
             "must be on loopback",

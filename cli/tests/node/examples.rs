@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[tokio::test]
 async fn the_guestbook_lists_greetings_newest_first_in_pages() {
-    let node = Node::serving("", App::guestbook()).await;
+    let node = Node::serving("", App::example("guestbook")).await;
     assert_eq!(node.json("app/greetings").await, json!({"greetings": [], "next": null}));
     for number in 1..=12 {
         assert_eq!(node.sign(&number.to_string()).await.unwrap(), 303);
@@ -24,7 +24,7 @@ async fn the_guestbook_lists_greetings_newest_first_in_pages() {
 
 #[tokio::test]
 async fn the_guestbook_takes_long_greetings_and_shows_markup_as_text() {
-    let node = Node::serving("", App::guestbook()).await;
+    let node = Node::serving("", App::example("guestbook")).await;
     assert_eq!(node.sign(&"%C3%A9".repeat(10_000)).await.unwrap(), 303);
     assert_eq!(node.sign("%3Cscript%3E").await.unwrap(), 303);
     assert_eq!(node.sign("+").await.unwrap(), 400);

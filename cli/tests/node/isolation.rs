@@ -95,7 +95,7 @@ async fn a_guest_reads_its_own_files_and_reaches_nothing_else() {
         assert_eq!(node.text(&format!("app/{place}")).await, "refused", "{place}");
     }
     assert_has(node.text("app/socket").await, "access-denied");
-    assert_has(node.text(&format!("app/fetch?{}", node.address)).await, "HttpRequestDenied");
+    assert_has(node.text(&format!("app/fetch?{}", node.address)).await, "DestinationIpProhibited");
 }
 
 #[tokio::test]

@@ -7,10 +7,16 @@ mod deploys;
 mod durability;
 mod emulator;
 mod examples;
+mod fetch;
 mod http;
+mod images;
 mod indexes;
 mod isolation;
+mod mail;
+mod memcache;
 mod sdk;
+mod standup;
 mod static_files;
 #[path = "../support/mod.rs"]
 mod support;
+mod users;

@@ -4,6 +4,8 @@
 #![allow(dead_code)]
 
 pub mod datastore;
+pub mod services;
+pub mod visitor;
 
 use std::fs;
 use std::net::SocketAddr;
@@ -68,6 +70,7 @@ static GUESTS: LazyLock<PathBuf> = LazyLock::new(|| {
         "-pplain",
         "-phello",
         "-pguestbook",
+        "-pstandup",
     ]);
     assert!(
         cargo
@@ -158,10 +161,15 @@ impl App {
         Self::with_component(&fs::read(GUESTS.join(format!("{guest}.wasm"))).unwrap(), settings)
     }
 
-    pub fn guestbook() -> Self {
-        let example = |path| fs::read_to_string(workspace().join("examples/guestbook").join(path)).unwrap();
-        Self::of("guestbook", &example("app.yaml").replace("runtime: wasm", ""))
-            .with("static/style.css", example("static/style.css"))
+    pub fn example(name: &str) -> Self {
+        let folder = workspace().join("examples").join(name);
+        let app = Self::of(
+            name,
+            &fs::read_to_string(folder.join("app.yaml")).unwrap().replace("runtime: wasm", ""),
+        );
+        fs::read_dir(folder.join("static")).unwrap().map(Result::unwrap).fold(app, |app, file| {
+            app.with(&format!("static/{}", file.file_name().display()), fs::read(file.path()).unwrap())
+        })
     }
 
     pub fn from_text(text: &str) -> Self {
@@ -188,6 +196,7 @@ pub struct Remote {
     pub address: SocketAddr,
     pub admin_url: String,
     pub api_url: String,
+    pub mail_address: String,
     pub token: String,
     pub http: reqwest::Client,
 }
@@ -210,7 +219,7 @@ impl Node {
         Self::start_in(home).await
     }
 
-    /// `home` has the `gale.toml`, and gets the data folder.
+    /// `home` has the `gale.toml`, and gets the data folder. The node trusts its `ca.pem`.
     pub async fn start_in(home: TempDir) -> Self {
         let mut command = gale(home.path());
         command.args([
@@ -225,17 +234,21 @@ impl Node {
             "0",
             "--api-listen",
             "0",
+            "--mail-listen",
+            "0",
         ]);
+        command.env("SSL_CERT_FILE", home.path().join("ca.pem")).env_remove("SSL_CERT_DIR");
         let mut process = command.current_dir(home.path()).stdout(Stdio::piped()).spawn().unwrap();
-        let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
+        let mut lines = BufReader::new(process.stdout.as_mut().unwrap()).lines();
         let mut next_address = async || {
             let line = lines.next_line().await.unwrap().expect("the node did not start");
-            line.split_once("http://").unwrap().1.split_once(',').unwrap().0.to_owned()
+            line.split_once("://").unwrap().1.split_once(',').unwrap().0.to_owned()
         };
         let remote = Remote {
             address: next_address().await.parse().unwrap(),
             admin_url: format!("http://{}", next_address().await),
             api_url: format!("http://{}", next_address().await),
+            mail_address: next_address().await,
             token: fs::read_to_string(home.path().join("data/admin-token")).unwrap(),
             http: http().build().unwrap(),
         };
@@ -254,6 +267,13 @@ impl Node {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_raw(self.process.id().unwrap() as i32).unwrap(), signal).unwrap();
+    }
+
+    /// Kills it, and starts it again on other ports.
+    pub async fn restart(self, config: &str) -> Self {
+        let home = self.kill().await;
+        fs::write(home.path().join("gale.toml"), config).unwrap();
+        Self::start_in(home).await
     }
 
     /// With SIGKILL.
@@ -292,6 +312,12 @@ impl Remote {
         self.http
             .request(method, format!("http://{}/{path}", self.address))
             .header("host", format!("{label}.localhost"))
+    }
+
+    /// As a browser would be given it.
+    pub fn url(&self, place: &str) -> String {
+        let (label, path) = place.split_once('/').unwrap();
+        format!("http://{label}.localhost:{}/{path}", self.address.port())
     }
 
     pub async fn get(&self, place: &str) -> reqwest::Response {
@@ -333,8 +359,7 @@ impl Remote {
 
     /// Sends the head of a request to `app`, which starts with `line` and has these headers.
     pub async fn begin(&self, line: &str, headers: &str) -> Wire {
-        let mut wire =
-            Wire { stream: TcpStream::connect(self.address).await.unwrap(), received: String::new() };
+        let mut wire = Wire::to(self.address).await;
         wire.send(&format!("{line} HTTP/1.1\r\nHost: app.localhost\r\n{headers}\r\n")).await;
         wire
     }
@@ -354,6 +379,10 @@ pub struct Wire {
 }
 
 impl Wire {
+    pub async fn to(address: impl tokio::net::ToSocketAddrs) -> Self {
+        Self { stream: TcpStream::connect(address).await.unwrap(), received: String::new() }
+    }
+
     pub async fn send(&mut self, text: &str) {
         self.stream.write_all(text.as_bytes()).await.unwrap();
     }

@@ -7,7 +7,7 @@ use tokio::process::{Child, Command};
 use crate::support::*;
 
 /// Chromium, driven through WebDriver.
-struct Browser {
+pub struct Browser {
     session_url: String,
     driver: Child,
 }
@@ -20,7 +20,7 @@ async fn post(url: &str, body: Value) -> Value {
 }
 
 impl Browser {
-    async fn open() -> Self {
+    pub async fn open() -> Self {
         let mut driver = Command::new("chromedriver")
             .arg("--port=0")
             .stdout(Stdio::piped())
@@ -58,13 +58,31 @@ impl Browser {
         post(&format!("{}/{path}", self.session_url), body).await
     }
 
+    pub async fn visit(&self, url: &str) {
+        self.command("url", json!({"url": url})).await;
+    }
+
+    pub async fn fill(&self, selector: &str, text: &str) {
+        self.act(selector, "value", json!({"text": text})).await;
+    }
+
+    pub async fn click(&self, selector: &str) {
+        self.act(selector, "click", json!({})).await;
+    }
+
+    pub async fn until_shown(&self, text: &str) {
+        let shows =
+            async || self.evaluate("document.body?.innerText").await.as_str()?.contains(text).then_some(());
+        eventually(&format!("the page shows `{text}`"), shows).await;
+    }
+
     async fn act(&self, selector: &str, action: &str, body: Value) {
         let element = self.command("element", json!({"using": "css selector", "value": selector})).await;
         let id = element.as_object().unwrap().values().next().unwrap().as_str().unwrap();
         self.command(&format!("element/{id}/{action}"), body).await;
     }
 
-    async fn evaluate(&self, expression: &str) -> Value {
+    pub async fn evaluate(&self, expression: &str) -> Value {
         self.command("execute/sync", json!({"script": format!("return {expression}"), "args": []})).await
     }
 }
@@ -80,12 +98,12 @@ impl Drop for Browser {
 
 #[tokio::test]
 async fn a_visitor_signs_the_guestbook() {
-    let node = Node::serving("", App::guestbook()).await;
+    let node = Node::serving("", App::example("guestbook")).await;
     let browser = Browser::open().await;
-    browser.command("url", json!({"url": format!("http://app.localhost:{}/", node.address.port())})).await;
+    browser.visit(&node.url("app/")).await;
     let greeting = "Grüße <b>& more</b>";
-    browser.act("textarea", "value", json!({"text": greeting})).await;
-    browser.act("button", "click", json!({})).await;
+    browser.fill("textarea", greeting).await;
+    browser.click("button").await;
     let shown = async || {
         browser.evaluate("document.querySelector('article p')?.textContent").await.as_str().map(String::from)
     };

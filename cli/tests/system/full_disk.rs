@@ -20,7 +20,7 @@ async fn a_full_disk_is_named_and_loses_nothing() {
     fs::write(home.path().join("gale.toml"), "").unwrap();
     let ballast = home.path().join("ballast");
     let node = Node::start_in(home).await;
-    node.deploy("app", &App::guestbook(), &[]).await.unwrap();
+    node.deploy("app", &App::example("guestbook"), &[]).await.unwrap();
     assert_eq!(node.sign("before").await.unwrap(), 303);
 
     fill(&ballast);

@@ -3,5 +3,10 @@
 mod browser;
 mod full_disk;
 mod google_client;
+mod memcached;
+mod peers;
+mod provider;
+mod relay;
+mod standup;
 #[path = "../support/mod.rs"]
 mod support;

@@ -14,11 +14,14 @@ use crate::static_source::StaticSource;
 /// App Engine's limit.
 const HANDLERS_MAX: usize = 100;
 
-const COMMON_KEYS: &[&str] = &["url", "login", "secure", "redirect_http_response_code"];
+const COMMON_KEYS: &[&str] = &["url", "login", "auth_fail_action", "secure", "redirect_http_response_code"];
 const TARGET_KEYS: &[&str] = &["script", "static_dir", "static_files", "api_endpoint"];
 const STATIC_KEYS: &[&str] = &["upload", "expiration", "mime_type", "http_headers", "require_matching_file"];
-const IGNORED_KEYS: &[&str] = &["application_readable", "auth_fail_action", "position"];
+const IGNORED_KEYS: &[&str] = &["application_readable", "position"];
 
+const LOGIN_CHOICES: &[(&str, Login)] =
+    &[("optional", Login::Optional), ("required", Login::Required), ("admin", Login::Admin)];
+const AUTH_FAIL_CHOICES: &[(&str, bool)] = &[("redirect", true), ("unauthorized", false)];
 const SECURE_CHOICES: &[(&str, Secure)] = &[
     ("optional", Secure::Optional),
     ("always", Secure::Always),
@@ -35,12 +38,23 @@ const REDIRECT_CHOICES: &[(&str, StatusCode)] = &[
 /// One entry of `handlers`.
 #[derive(Debug, Clone)]
 pub struct Handler {
+    pub login: Login,
+    /// If not, a visitor who must sign in gets a 401.
+    pub redirects_to_login: bool,
     pub secure: Secure,
     /// The status of the redirect that `secure` causes.
     pub redirect_status: StatusCode,
     /// It is the catch-all that the file did not have.
     pub(crate) is_implicit: bool,
     target: Target,
+}
+
+/// Who may reach a handler.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Login {
+    Optional,
+    Required,
+    Admin,
 }
 
 /// Whether a handler is served over HTTPS.
@@ -92,6 +106,8 @@ pub(crate) fn read_all(
     }
     if handlers.iter().all(|handler| handler.static_source().is_some()) {
         handlers.push(Handler {
+            login: Login::Optional,
+            redirects_to_login: true,
             secure: Secure::Optional,
             redirect_status: StatusCode::FOUND,
             is_implicit: true,
@@ -105,15 +121,11 @@ impl Handler {
     fn read(item: Field, default_expiration: Duration, findings: &mut Findings) -> Result<Self, Problem> {
         let keys = [COMMON_KEYS, TARGET_KEYS, STATIC_KEYS].concat();
         let handler = item.section(&keys, IGNORED_KEYS, findings)?;
-        if let Some(login) = handler.get("login")
-            && login.choice(&[("optional", false), ("required", true), ("admin", true)])?
-        {
-            findings.obstacles.push(login.problem(
-                "asks for a sign-in, which Gale does not have, and the page would be open to \
-                 everyone; check the user in the app, then remove `login`",
-            ));
-        }
         Ok(Self {
+            login: handler.read("login", |field| field.choice(LOGIN_CHOICES))?.unwrap_or(Login::Optional),
+            redirects_to_login: handler
+                .read("auth_fail_action", |field| field.choice(AUTH_FAIL_CHOICES))?
+                .unwrap_or(true),
             secure: handler.read("secure", |field| field.choice(SECURE_CHOICES))?.unwrap_or(Secure::Optional),
             redirect_status: handler
                 .read("redirect_http_response_code", |field| field.choice(REDIRECT_CHOICES))?

@@ -37,10 +37,10 @@ mod yaml;
 mod tests;
 
 pub use error_page::{ErrorKind, ErrorPage};
-pub use handler::{Handler, Route, Secure};
+pub use handler::{Handler, Login, Route, Secure};
 pub use index_file::IndexFile;
 pub use manifest::Manifest;
-pub use names::{check_app_id, check_service, check_version};
+pub use names::{SIGN_IN_LABEL, check_app_id, check_service, check_version};
 pub use problem::Problem;
 pub use static_options::StaticOptions;
 pub use yaml::MANIFEST_BYTES_MAX;

@@ -24,6 +24,8 @@ pub struct Manifest {
     pub env: Vec<(String, String)>,
     pub request_timeout: Duration,
     pub instance_reuse: Option<bool>,
+    /// `inbound_services` has `mail`.
+    pub receives_mail: bool,
     /// What one instance may use, from `instance_class`.
     pub memory_bytes: u64,
     /// In order. If none in the file leads to the app, a catch-all that does comes last.

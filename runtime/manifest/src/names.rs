@@ -6,8 +6,14 @@ use crate::problem::quoted;
 /// The length of a DNS label.
 const NAME_CHARS_MAX: usize = 63;
 
+/// The node's own host, where people sign in.
+pub const SIGN_IN_LABEL: &str = "sign-in";
+
 /// Checks an app id. The error is a sentence that names the cause.
 pub fn check_app_id(id: &str) -> Result<(), String> {
+    if id == SIGN_IN_LABEL {
+        return Err(format!("the app id `{id}` is reserved for the node's own pages; choose another"));
+    }
     check("app id", id)
 }
 

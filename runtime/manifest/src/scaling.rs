@@ -1,5 +1,5 @@
 //! `instance_class`, which sets an instance's memory, and the keys that Gale checks as App Engine
-//! does but does not act on: the scaling blocks and `inbound_services`.
+//! does but does not act on: the scaling blocks.
 
 use crate::duration;
 use crate::field::{Field, Section};
@@ -63,19 +63,6 @@ const FLEXIBLE_KEYS: &[&str] = &[
     "target_request_count_per_sec",
 ];
 
-/// The XMPP and Channel services are from App Engine's first generation.
-const INBOUND_SERVICES: &[(&str, ())] = &[
-    ("mail", ()),
-    ("mail_bounce", ()),
-    ("warmup", ()),
-    ("rest", ()),
-    ("channel_presence", ()),
-    ("xmpp_error", ()),
-    ("xmpp_message", ()),
-    ("xmpp_presence", ()),
-    ("xmpp_subscribe", ()),
-];
-
 /// Checks the scaling block and that the class fits it, and gives the class's memory in bytes.
 pub(crate) fn read_memory_bytes(top: &Section, findings: &mut Findings) -> Result<u64, Problem> {
     let block = top.at_most_one_of(BLOCKS)?;
@@ -100,14 +87,6 @@ pub(crate) fn read_memory_bytes(top: &Section, findings: &mut Findings) -> Resul
         }
     }
     Ok(class.memory_mib << 20)
-}
-
-pub(crate) fn check_inbound_services(list: Field, findings: &mut Findings) -> Result<(), Problem> {
-    for service in list.items(INBOUND_SERVICES.len())? {
-        service.choice(INBOUND_SERVICES)?;
-    }
-    findings.warnings.push(list.ignored());
-    Ok(())
 }
 
 fn check_automatic(block: Field, findings: &mut Findings) -> Result<(), Problem> {

@@ -77,6 +77,19 @@ const IGNORED_KEYS: &[&str] = &[
     "zones",
 ];
 
+/// The XMPP and Channel services are from App Engine's first generation.
+const INBOUND_SERVICES: [&str; 9] = [
+    "mail",
+    "mail_bounce",
+    "warmup",
+    "rest",
+    "channel_presence",
+    "xmpp_error",
+    "xmpp_message",
+    "xmpp_presence",
+    "xmpp_subscribe",
+];
+
 pub(crate) fn read(root: &Node) -> Result<Manifest, Problem> {
     let mut findings = Findings::default();
     let keys = [KEYS, scaling::BLOCKS].concat();
@@ -97,7 +110,6 @@ pub(crate) fn read(root: &Node) -> Result<Manifest, Problem> {
             includes.problem("is not read by Gale, and its handlers would be lost; copy them into this file"),
         );
     }
-    top.read("inbound_services", |list| scaling::check_inbound_services(list, &mut findings))?;
     let default_expiration = top.read("default_expiration", read_expiration)?.unwrap_or(EXPIRATION_DEFAULT);
 
     Ok(Manifest {
@@ -113,6 +125,9 @@ pub(crate) fn read(root: &Node) -> Result<Manifest, Problem> {
             .read("request_timeout", read_request_timeout)?
             .unwrap_or(REQUEST_TIMEOUT_DEFAULT),
         instance_reuse: top.read("instance_reuse", Field::boolean)?,
+        receives_mail: top
+            .read("inbound_services", |list| read_inbound_services(list, &mut findings))?
+            .unwrap_or(false),
         memory_bytes: scaling::read_memory_bytes(&top, &mut findings)?,
         handlers: handler::read_all(top.get("handlers"), default_expiration, &mut findings)?,
         error_pages: top
@@ -128,6 +143,21 @@ fn read_name(field: Field, check: fn(&str) -> Result<(), String>) -> Result<Stri
     let name = field.text()?.trim();
     check(name).map_err(|cause| Problem::at(field.line, cause))?;
     Ok(name.to_owned())
+}
+
+/// Gives whether the app takes mail. Bounces come without being asked for.
+fn read_inbound_services(list: Field, findings: &mut Findings) -> Result<bool, Problem> {
+    let mut receives_mail = false;
+    for item in list.items(INBOUND_SERVICES.len())? {
+        match item.choice(&INBOUND_SERVICES.map(|name| (name, name)))? {
+            "mail" => receives_mail = true,
+            "mail_bounce" => (),
+            other => findings
+                .warnings
+                .push(item.problem(format_args!("has `{other}`, which has no effect in Gale"))),
+        }
+    }
+    Ok(receives_mail)
 }
 
 fn read_entrypoint(field: Field, findings: &mut Findings) -> Result<Option<String>, Problem> {

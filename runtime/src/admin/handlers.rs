@@ -21,7 +21,7 @@ use crate::error::{Error, Result};
 use crate::platform::Platform;
 use crate::{Digest, deploy, indexes};
 
-type Node = State<Arc<Platform>>;
+pub type Node = State<Arc<Platform>>;
 
 pub async fn list_apps(State(platform): Node) -> Json<Vec<AppSummary>> {
     let summarise = |routes: Arc<Routes>| AppSummary {
@@ -147,6 +147,6 @@ fn checked(app: String) -> Result<String> {
     Ok(app)
 }
 
-fn timestamp(micros: Micros) -> Timestamp {
+pub fn timestamp(micros: Micros) -> Timestamp {
     Timestamp::from_microsecond(micros).unwrap_or_default()
 }

@@ -1,6 +1,8 @@
 //! The admin API, which the CLI calls. Everything but `/healthz` needs the token.
 
 mod handlers;
+mod mail;
+mod users;
 
 use std::sync::Arc;
 
@@ -14,7 +16,7 @@ use hyper_util::service::TowerToHyperService;
 use tower::ServiceBuilder;
 
 use crate::api::Refusal;
-use crate::client_api::ClientApi;
+use crate::client_api::{ClientApi, Guard, is_local};
 use crate::error::Error;
 use crate::platform::Platform;
 use crate::token::Tokens;
@@ -27,8 +29,14 @@ pub fn service(
     tokens: Arc<Tokens>,
     client_api: ClientApi,
 ) -> TowerToHyperService<Router> {
+    // Under `gale dev`, mail is as open to this machine as the data is.
+    let is_mail_open = matches!(client_api.guard, Guard::Local);
+    let mail_routes = Router::new()
+        .route("/api/v1/apps/{app}/mail", get(mail::list))
+        .route("/api/v1/apps/{app}/mail/{id}", get(mail::show))
+        .route_layer(middleware::from_fn_with_state((tokens.clone(), is_mail_open), require_token));
     let guards = ServiceBuilder::new()
-        .layer(middleware::from_fn_with_state(tokens, require_token))
+        .layer(middleware::from_fn_with_state((tokens, false), require_token))
         .layer(DefaultBodyLimit::max(JSON_BYTES_MAX));
     let router = Router::new()
         .route("/api/v1/apps", get(handlers::list_apps))
@@ -39,7 +47,9 @@ pub fn service(
         .route("/api/v1/apps/{app}/logs", get(handlers::logs))
         .route("/api/v1/apps/{app}/indexes", get(handlers::list_indexes).post(handlers::declare_indexes))
         .route("/api/v1/apps/{app}/indexes/prune", post(handlers::prune_indexes))
+        .route("/api/v1/users", get(users::list).post(users::change))
         .route_layer(guards)
+        .merge(mail_routes)
         // So that the CLI needs only one address. It has a guard of its own.
         .route("/v1/projects/{*call}", post(async |request: Request| client_api.answer(request).await))
         .route("/healthz", get(async || "ok\n"))
@@ -50,7 +60,15 @@ pub fn service(
     TowerToHyperService::new(router)
 }
 
-async fn require_token(State(tokens): State<Arc<Tokens>>, request: Request, next: Next) -> Response {
+async fn require_token(
+    State((tokens, is_open)): State<(Arc<Tokens>, bool)>,
+    request: Request,
+    next: Next,
+) -> Response {
+    // By the host name, since a web page can point its own at this machine.
+    if is_open && request.headers().get(header::HOST).is_some_and(is_local) {
+        return next.run(request).await;
+    }
     let Err(cause) = tokens.check(request.headers()) else { return next.run(request).await };
     let refusal = refuse(StatusCode::UNAUTHORIZED, &cause);
     ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response()

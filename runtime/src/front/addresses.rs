@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 
 use anyhow::{Result, ensure};
+use gale_manifest::SIGN_IN_LABEL;
+use http::Uri;
 
 use crate::apps::DEFAULT_SERVICE;
 
@@ -18,9 +20,6 @@ pub struct Addresses {
 impl Addresses {
     pub fn new(domain: &str, port: u16, https: bool, is_development: bool) -> Result<Self> {
         let domain = domain.trim_matches('.').to_ascii_lowercase();
-        let is_label = |label: &str| {
-            !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
-        };
         ensure!(
             domain.split('.').all(is_label),
             "--domain must be a host name such as apps.example.com, with no scheme, port or `*`"
@@ -33,8 +32,42 @@ impl Addresses {
     }
 
     pub fn authority(&self, label: &str) -> String {
-        let host = if self.is_development() { "localhost".into() } else { format!("{label}{}", self.suffix) };
-        if self.https || self.port == 80 { host } else { format!("{host}:{}", self.port) }
+        let host = if self.is_development() { "localhost".into() } else { self.host(label) };
+        self.with_port(host)
+    }
+
+    pub fn domain(&self) -> &str {
+        &self.suffix[1..]
+    }
+
+    pub fn host(&self, label: &str) -> String {
+        format!("{label}{}", self.suffix)
+    }
+
+    /// Providers such as Google take plain HTTP for `localhost` itself, and for no name under it.
+    pub fn sign_in_host(&self) -> String {
+        if self.domain() == "localhost" { "localhost".into() } else { self.host(SIGN_IN_LABEL) }
+    }
+
+    pub fn sign_in_origin(&self) -> String {
+        format!("{}://{}", self.scheme(), self.with_port(self.sign_in_host()))
+    }
+
+    pub fn is_under_domain(&self, host: &str) -> bool {
+        format!(".{}", host.trim_end_matches('.').to_ascii_lowercase()).ends_with(&self.suffix)
+    }
+
+    pub fn has_port_of(&self, url: &Uri) -> bool {
+        match (self.https, url.scheme_str()) {
+            (true, _) => matches!(url.port_u16(), None | Some(80 | 443)),
+            (false, scheme) => scheme == Some("http") && url.port_u16().unwrap_or(80) == self.port,
+        }
+    }
+
+    /// What stands before the domain, if it is safe to put in a URL.
+    pub fn plain_label(&self, host: &str) -> Option<String> {
+        let host = without_port(host).to_ascii_lowercase();
+        host.strip_suffix(&self.suffix).filter(|label| is_label(label)).map(String::from)
     }
 
     pub fn url(&self, app: &str, service: &str, version: Option<&String>) -> String {
@@ -43,7 +76,7 @@ impl Addresses {
             None if service == DEFAULT_SERVICE => app.into(),
             None => format!("{service}-dot-{app}"),
         };
-        format!("{}://{}", if self.https { "https" } else { "http" }, self.authority(&label))
+        format!("{}://{}", self.scheme(), self.authority(&label))
     }
 
     /// Calls `find` with the app that `host` names, and with what stands before `-dot-APP`.
@@ -60,6 +93,18 @@ impl Addresses {
             None => find(label, None),
         }
     }
+
+    fn scheme(&self) -> &'static str {
+        if self.https { "https" } else { "http" }
+    }
+
+    fn with_port(&self, host: String) -> String {
+        if self.https || self.port == 80 { host } else { format!("{host}:{}", self.port) }
+    }
+}
+
+fn is_label(label: &str) -> bool {
+    !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
 
 pub fn without_port(host: &str) -> &str {

@@ -19,6 +19,13 @@ pub enum Problem {
     BodyTooLarge { size_max: u64 },
     BodyIncomplete,
     HeadTooLarge,
+    Malformed(String),
+    NotSignedIn { login_url: String },
+    NotAdmin { email: String, logout_url: String },
+    FromElsewhere,
+    StaleSignIn,
+    SignInFailed { status: StatusCode, explanation: String, retry_url: String },
+    OnlyForMail,
     Crashed,
     Overloaded,
     Unavailable,
@@ -37,16 +44,22 @@ pub enum Problem {
 <body style="max-width: 36rem; margin: 15vh auto; padding: 0 1rem; font: 1rem/1.5 system-ui, sans-serif">
 <h1>{{ status }}</h1>
 <p>{{ explanation }}</p>
+{% if let Some((text, url)) = link %}<p><a href="{{ url }}">{{ text }}</a></p>{% endif %}
 {% if let Some(id) = id %}<p><small>Request {{ id }}</small></p>{% endif %}
 "#
 )]
-struct Page {
+struct Page<'a> {
     status: StatusCode,
     explanation: String,
+    link: Option<(&'a str, &'a String)>,
     id: Option<RequestId>,
 }
 
 impl Problem {
+    pub fn bad_request(explanation: &str) -> Self {
+        Self::Malformed(explanation.into())
+    }
+
     /// The app's page from `error_handlers` if it has one, or else Gale's.
     pub(super) async fn page(self, front_end: &FrontEnd, visit: &Visit<'_>) -> Response<Body> {
         let mut response = self.own_page(Some(visit.id));
@@ -71,7 +84,13 @@ impl Problem {
 
     pub fn own_page(&self, id: Option<RequestId>) -> Response<Body> {
         let (status, explanation) = self.describe();
-        let mut response = Response::new(whole(Page { status, explanation, id }.to_string()));
+        let link = match self {
+            Self::NotSignedIn { login_url } => Some(("Sign in", login_url)),
+            Self::NotAdmin { logout_url, .. } => Some(("Sign out", logout_url)),
+            Self::SignInFailed { retry_url, .. } => Some(("Try again", retry_url)),
+            _ => None,
+        };
+        let mut response = Response::new(whole(Page { status, explanation, link, id }.to_string()));
         *response.status_mut() = status;
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8"));
@@ -106,6 +125,21 @@ impl Problem {
                 (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "The request's headers are too large.")
             }
             Self::BodyIncomplete => (StatusCode::REQUEST_TIMEOUT, "The request's body did not all arrive."),
+            Self::Malformed(explanation) => (StatusCode::BAD_REQUEST, &**explanation),
+            Self::NotSignedIn { .. } => {
+                (StatusCode::UNAUTHORIZED, "This address is for those who have signed in.")
+            }
+            Self::NotAdmin { email, .. } => (
+                StatusCode::FORBIDDEN,
+                &*format!("This address is for administrators, and {email} is not one."),
+            ),
+            Self::FromElsewhere => (StatusCode::FORBIDDEN, "This request came from a page of another site."),
+            Self::StaleSignIn => (
+                StatusCode::BAD_REQUEST,
+                "This sign-in has expired, or began in another browser, or cookies are blocked. Start again from the app.",
+            ),
+            Self::SignInFailed { status, explanation, .. } => (*status, &**explanation),
+            Self::OnlyForMail => (StatusCode::FORBIDDEN, "Only the node delivers mail to this address."),
             Self::Crashed => {
                 (StatusCode::INTERNAL_SERVER_ERROR, "The app failed on this request. Its log has the cause.")
             }

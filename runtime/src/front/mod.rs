@@ -2,10 +2,13 @@
 
 mod addresses;
 mod buffers;
+mod client;
 mod compression;
 mod error_page;
+mod internal;
 mod request_body;
 mod request_headers;
+mod sign_in;
 mod static_files;
 
 use std::convert::Infallible;
@@ -13,10 +16,11 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use gale_manifest::{Handler, Route, Secure};
+use gale_manifest::{Handler, Login, Route, Secure};
 use gale_sandbox::Body;
 use gale_services::logs::{Event, Level, RequestId};
-use http::header::{CONTENT_LENGTH, HOST, LOCATION};
+use gale_services::users::User;
+use http::header::{CONTENT_LENGTH, COOKIE, HOST, LOCATION};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response};
 use http_body_util::{Either, Full};
@@ -27,8 +31,9 @@ use tokio::time::{Instant, timeout_at};
 
 pub use addresses::Addresses;
 use buffers::Buffers;
+use client::Client;
 use error_page::Problem;
-use request_headers::Client;
+use request_body::IncomingBody;
 pub use request_headers::constant as constant_headers;
 use static_files::StaticFiles;
 
@@ -72,25 +77,33 @@ impl FrontEnd {
     {
         let client = Client::new(address.ip(), self.platform.config.https);
         let connection = Arc::new(Connection { front_end: self.clone(), client });
-        service_fn(move |request| {
+        service_fn(move |request: Request<Incoming>| {
             let connection = connection.clone();
             async move {
-                let is_head_request = request.method() == Method::HEAD;
-                Ok(without_forbidden_body(
-                    connection.front_end.handle(&connection.client, request).await,
-                    is_head_request,
-                ))
+                Ok(connection
+                    .front_end
+                    .answer(&connection.client, request.map(IncomingBody::Connection))
+                    .await)
             }
         })
     }
 
-    async fn handle(&self, client: &Client, request: Request<Incoming>) -> Response<Body> {
+    async fn answer(&self, client: &Client, request: Request<IncomingBody>) -> Response<Body> {
+        let is_head_request = request.method() == Method::HEAD;
+        without_forbidden_body(self.handle(client, request).await, is_head_request)
+    }
+
+    async fn handle(&self, client: &Client, request: Request<IncomingBody>) -> Response<Body> {
         let (began, id) = (Instant::now(), RequestId(fastrand::u64(1..)));
         let (head, body) = request.into_parts();
         // Every future that it passes through would otherwise hold a copy.
         let mut head = Box::new(head);
         let version = match self.find_version(&mut head) {
             Ok(version) => version,
+            Err(Problem::NoApp { .. }) if self.is_for_hub(&head) => {
+                let response = Box::pin(self.answer_at_hub(client, &head, body)).await;
+                return response.unwrap_or_else(|problem| problem.own_page(None));
+            }
             Err(problem) => return problem.own_page(None),
         };
         let (method, uri) = (head.method.clone(), head.uri.clone());
@@ -131,12 +144,15 @@ impl FrontEnd {
             return Err(Problem::NoHost);
         };
         let addresses = &self.platform.addresses;
-        if addresses.is_development() {
-            return self.platform.apps.newest_version().ok_or(Problem::NotBuilt);
-        }
-        let found =
-            addresses.with_names(host, |app, prefix| self.platform.apps.get(app)?.resolve(prefix).cloned());
-        found.ok_or_else(|| Problem::NoApp { pattern: addresses.authority("APP") })
+        self.platform.version_at(host).ok_or_else(|| match addresses.is_development() {
+            true => Problem::NotBuilt,
+            false => Problem::NoApp { pattern: addresses.authority("APP") },
+        })
+    }
+
+    fn is_for_hub(&self, head: &Parts) -> bool {
+        let host = head.headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+        addresses::without_port(host).eq_ignore_ascii_case(&self.platform.addresses.sign_in_host())
     }
 
     async fn route(
@@ -144,30 +160,51 @@ impl FrontEnd {
         visit: &Visit<'_>,
         raw_path: &str,
         head: Box<Parts>,
-        body: Incoming,
+        body: IncomingBody,
     ) -> Result<Response<Body>, Problem> {
         let path = percent_decode_str(raw_path).decode_utf8_lossy();
+        if path.starts_with("/_ah/") {
+            if sign_in::is_own_path(&path) {
+                return Box::pin(self.sign_in_or_out(visit, &path, &head, body)).await;
+            } else if !visit.client.is_mail() && is_for_mail(&path) {
+                return Err(Problem::OnlyForMail);
+            }
+        }
         let stored = |file: &Option<String>| visit.loaded.files.get_key_value(file.as_deref()?);
         let passes_on = |route: &Route| matches!(route, Route::Static { file, options, .. } if options.require_matching_file && stored(file).is_none());
         let route =
             visit.loaded.manifest.routes(&path).find(|route| !passes_on(route)).ok_or(Problem::NotFound)?;
         let (Route::App { handler } | Route::Static { handler, .. }) = route;
-        if let Some(redirect) = self.redirect(handler, visit.client.is_https(&head), &head) {
+        if let Some(redirect) = self.redirect(handler, visit.client, &head) {
             return Ok(redirect);
+        }
+        let has_use_for_user = matches!(route, Route::App { .. }) || handler.login != Login::Optional;
+        let user = match has_use_for_user && head.headers.contains_key(COOKIE) {
+            true => Box::pin(self.find_user(visit, &head)).await?,
+            false => None,
+        };
+        if let Some(refusal) = self.turn_away(visit, &head, handler, user.as_deref()) {
+            return refusal;
         }
         match route {
             Route::App { .. } if visit.version.record.component.is_none() => Err(Problem::NotFound),
-            Route::App { .. } => self.run_app(visit, head, body).await,
+            Route::App { .. } => self.run_app(visit, head, body, user).await,
             Route::Static { file, options, .. } => {
                 let (path, file) = stored(&file).ok_or(Problem::NotFound)?;
-                Box::pin(self.static_files.serve(&self.platform, visit, &head, path, *file, options)).await
+                let mut response =
+                    Box::pin(self.static_files.serve(&self.platform, visit, &head, path, *file, options))
+                        .await?;
+                if handler.login != Login::Optional {
+                    static_files::make_private(response.headers_mut());
+                }
+                Ok(response)
             }
         }
     }
 
-    fn redirect(&self, handler: &Handler, is_https: bool, head: &Parts) -> Option<Response<Body>> {
-        let (scheme, target) = match (handler.secure, is_https) {
-            _ if self.platform.addresses.is_development() => return None,
+    fn redirect(&self, handler: &Handler, client: &Client, head: &Parts) -> Option<Response<Body>> {
+        let (scheme, target) = match (handler.secure, client.is_https(head)) {
+            _ if self.platform.addresses.is_development() || client.is_mail() => return None,
             (Secure::Always, false) => ("https", head.uri.path_and_query()?.as_str()),
             // The query may hold what should not cross the network in the clear.
             (Secure::Never, true) => ("http", head.uri.path()),
@@ -184,7 +221,8 @@ impl FrontEnd {
         &self,
         visit: &Visit<'_>,
         mut head: Box<Parts>,
-        body: Incoming,
+        body: IncomingBody,
+        user: Option<Box<User>>,
     ) -> Result<Response<Body>, Problem> {
         let config = &self.platform.config;
         let deadline = visit.began + visit.loaded.manifest.request_timeout.min(config.request_timeout);
@@ -199,10 +237,20 @@ impl FrontEnd {
         };
         let accepts_gzip = compression::is_accepted(&head.headers);
         let is_https = visit.client.is_https(&head);
-        request_headers::rewrite(&mut head, visit);
+        request_headers::rewrite(&mut head, visit, user.as_deref());
+        let depth = visit.client.depth();
         let constant_headers = visit.version.app.constant_headers[usize::from(is_https)].clone();
         let response = program
-            .serve(gale_sandbox::Request { id: visit.id, head, constant_headers, body, is_https, deadline })
+            .serve(gale_sandbox::Request {
+                id: visit.id,
+                head,
+                constant_headers,
+                body,
+                is_https,
+                user,
+                depth,
+                deadline,
+            })
             .await?;
         Ok(compression::apply(response, accepts_gzip).await)
     }
@@ -222,6 +270,10 @@ fn unavailable(version: &Version, id: RequestId, error: &Error) -> Problem {
         Event::Message { level: Level::Error, text: error.to_string().into() },
     );
     Problem::Unavailable
+}
+
+fn is_for_mail(path: &str) -> bool {
+    path.starts_with("/_ah/mail/") || path.trim_end_matches('/') == "/_ah/bounce"
 }
 
 /// For HTTP/2, hyper would send it.

@@ -1,9 +1,13 @@
 //! A small body is read before the app is called, so that a slow client holds no instance and the
 //! request can enter in one call. Any other is streamed, as is one that finds no room.
 
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
 use bytes::Bytes;
-use gale_sandbox::RequestBody;
-use http_body::Body;
+use gale_sandbox::{BoxError, RequestBody};
+use gale_services::local_apps::Stream;
+use http_body::{Body, Frame, SizeHint};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use tokio::time::{Instant, timeout_at};
@@ -12,8 +16,36 @@ use super::{Buffers, Problem};
 
 const WHOLE_BYTES_MAX: u64 = 64 << 10;
 
+/// With `Either` in its place, the compiler cannot prove that the front end's futures are `Send`.
+pub enum IncomingBody {
+    Connection(Incoming),
+    Internal(Stream),
+}
+
+impl Body for IncomingBody {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        match self.get_mut() {
+            Self::Connection(body) => Pin::new(body).poll_frame(context).map_err(BoxError::from),
+            Self::Internal(body) => Pin::new(body).poll_frame(context),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Connection(body) => body.size_hint(),
+            Self::Internal(body) => body.size_hint(),
+        }
+    }
+}
+
 pub async fn prepare(
-    body: Incoming,
+    body: IncomingBody,
     buffers: &Buffers,
     size_max: u64,
     deadline: Instant,

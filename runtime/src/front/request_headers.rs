@@ -1,67 +1,32 @@
 //! The headers that an app may trust, because only the front end can set them.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use gale_sandbox::ConstantHeaders;
-use http::header::{self, HeaderName, HeaderValue};
+use gale_services::local_apps::Caller;
+use gale_services::users::User;
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::request::Parts;
 
-use super::Visit;
+use super::client::FORWARDED_FOR;
+use super::{Visit, sign_in};
 
-const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
-const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 const USER_IP: HeaderName = HeaderName::from_static("x-appengine-user-ip");
 const REQUEST_LOG_ID: HeaderName = HeaderName::from_static("x-appengine-request-log-id");
 
-/// The other end of a connection.
-pub struct Client {
-    ip: HeaderValue,
-    /// If so, its `X-Forwarded-` headers are believed.
-    is_proxy: bool,
-}
-
-impl Client {
-    pub fn new(ip: IpAddr, is_proxy: bool) -> Self {
-        Self {
-            ip: HeaderValue::try_from(ip.to_canonical().to_string()).expect("an address is plain text"),
-            is_proxy,
-        }
-    }
-
-    pub fn is_https(&self, head: &Parts) -> bool {
-        self.is_proxy && head.headers.get(FORWARDED_PROTO).is_none_or(|scheme| scheme != "http")
-    }
-
-    /// Behind a proxy it is the address that the proxy added last. Earlier ones are the user's claim.
-    fn user_ip(&self, head: &Parts) -> HeaderValue {
-        let forwarded = || {
-            let last = head
-                .headers
-                .get_all(FORWARDED_FOR)
-                .iter()
-                .next_back()?
-                .to_str()
-                .ok()?
-                .rsplit(',')
-                .next()?
-                .trim();
-            last.parse::<IpAddr>().ok().and(HeaderValue::from_str(last).ok())
-        };
-        self.is_proxy.then(forwarded).flatten().unwrap_or_else(|| self.ip.clone())
-    }
-}
-
-pub fn rewrite(head: &mut Parts, visit: &Visit) {
+pub fn rewrite(head: &mut Parts, visit: &Visit, user: Option<&User>) {
     let user_ip = visit.client.user_ip(head);
     let headers = &mut head.headers;
     let stripped: Vec<_> = headers.keys().filter(|name| is_stripped(name.as_str())).cloned().collect();
     stripped.into_iter().for_each(|name| drop(headers.remove(name)));
-    // HTTP/2 may split the cookies, and apps expect one line of them.
-    if headers.get_all(header::COOKIE).iter().nth(1).is_some() {
-        let cookies: Vec<_> = headers.get_all(header::COOKIE).iter().map(HeaderValue::as_bytes).collect();
-        let joined = HeaderValue::from_bytes(&cookies.join(&b"; "[..])).expect("header values join into one");
-        headers.insert(header::COOKIE, joined);
+    if headers.contains_key(header::COOKIE) {
+        match sign_in::cookies_for_app(headers) {
+            Some(cookies) => headers.insert(header::COOKIE, cookies),
+            None => headers.remove(header::COOKIE),
+        };
+    }
+    if user.is_some() || visit.client.caller.is_some() {
+        identify(headers, visit.client.caller.as_ref(), user);
     }
 
     headers.insert(FORWARDED_FOR, user_ip.clone());
@@ -69,6 +34,27 @@ pub fn rewrite(head: &mut Parts, visit: &Visit) {
     let mut id = [0; 16];
     hex::encode_to_slice(visit.id.0.to_be_bytes(), &mut id).expect("an id has 16 digits");
     headers.insert(REQUEST_LOG_ID, HeaderValue::from_bytes(&id).expect("an id is plain text"));
+}
+
+fn identify(headers: &mut HeaderMap, caller: Option<&Caller>, user: Option<&User>) {
+    let mut set = |name, value: &str| {
+        headers.insert(
+            HeaderName::from_static(name),
+            HeaderValue::from_bytes(value.as_bytes()).expect("ids and addresses have no control characters"),
+        );
+    };
+    match caller {
+        Some(Caller::Mail) => set("x-appengine-mail", "true"),
+        Some(Caller::App { id: Some(id), .. }) => set("x-appengine-inbound-appid", id),
+        _ => (),
+    }
+    if let Some(user) = user {
+        set("x-appengine-user-email", user.email.as_str());
+        set("x-appengine-user-id", &user.id);
+        set("x-appengine-user-nickname", user.email.local_part());
+        set("x-appengine-user-is-admin", if user.is_admin { "1" } else { "0" });
+        set("x-appengine-auth-domain", user.email.domain());
+    }
 }
 
 /// Those that are the same in all of an app's requests by one scheme.

@@ -13,7 +13,7 @@ use headers::{
     AcceptRanges, CacheControl, ContentLength, ContentRange, ETag, Expires, HeaderMapExt, IfMatch,
     IfNoneMatch, IfRange,
 };
-use http::header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, IF_RANGE, RANGE, VARY};
+use http::header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, EXPIRES, IF_RANGE, RANGE, VARY};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 use http_body::Frame;
@@ -174,6 +174,13 @@ pub fn media_type(path: &str) -> HeaderValue {
     let guess = mime_guess::from_path(path).first_raw().unwrap_or("application/octet-stream");
     let charset = if guess.starts_with("text/") { "; charset=utf-8" } else { "" };
     HeaderValue::try_from(format!("{guess}{charset}")).expect("a media type is plain text")
+}
+
+/// For a file behind a sign-in, whatever its handler says: no shared cache may keep it, and a
+/// browser must ask again before it shows it.
+pub fn make_private(headers: &mut HeaderMap) {
+    headers.typed_insert(CacheControl::new().with_private().with_no_cache());
+    headers.remove(EXPIRES);
 }
 
 fn caching_headers(options: &StaticOptions, tag: ETag, varies: bool) -> HeaderMap {

@@ -1,20 +1,27 @@
 //! What the host keeps for one instance. Every import finds its app here, never in an argument.
 
 mod datastore;
+mod errors;
+mod fetch;
+mod images;
 mod log;
+mod mail;
+mod memcache;
 mod memory;
 mod response_stream;
+mod users;
 mod wasi;
 
 use std::sync::Arc;
 
 use gale_services::logs::RequestId;
+use gale_services::users::User;
 use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime::{Engine, ResourceLimiter};
 use wasmtime_wasi_http::p2::body::HostOutgoingBody;
 use wasmtime_wasi_http::p2::types::HostResponseOutparam;
 
-use crate::{Failure, Program, Tenant, head, turns};
+use crate::{Failure, Program, Request, Tenant, head, turns};
 pub use log::clip;
 
 pub mod bindings {
@@ -22,7 +29,11 @@ pub mod bindings {
         path: "../sdk/wit",
         world: "app",
         imports: {
+            "gale:platform/fetch": trappable,
             "gale:platform/log": trappable,
+            "gale:platform/mail.domain": trappable,
+            "gale:platform/memcache": trappable,
+            "gale:platform/users": trappable,
             "gale:platform/response-stream.start": trappable,
             "gale:platform/response-stream.finish": trappable,
             "gale:platform/datastore.begin": trappable,
@@ -41,6 +52,7 @@ pub struct Host {
     pub tenant: Arc<Tenant>,
     pub response: response_stream::ResponseStream,
     transactions: datastore::Transactions,
+    user: Option<Box<User>>,
     log: log::InstanceLog,
     wasi: wasi::Wasi,
     handles: ResourceTable,
@@ -53,22 +65,29 @@ pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Host>> {
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
     bindings::App::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
+    fetch::link_error_codes(&mut linker)?;
     Ok(linker)
 }
 
 impl Host {
     /// What the component does as it starts is logged under `request`.
     pub fn new(program: &Program, request: RequestId) -> Result<Self, Failure> {
-        let log = log::InstanceLog::new(program.tenant.log.clone(), program.settings.source.clone(), request);
+        let log = log::InstanceLog::new(
+            program.tenant.services.log.clone(),
+            program.settings.source.clone(),
+            request,
+        );
+        let outbound = fetch::Outbound::new(program.tenant.services.fetch.clone(), log.clone());
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(HOST_HANDLES_MAX);
         Ok(Self {
             memory: memory::InstanceMemory::new(&program.tenant, program.settings.memory_bytes)?,
-            wasi: wasi::Wasi::new(&program.settings, &log)?,
+            wasi: wasi::Wasi::new(&program.settings, &log, outbound)?,
             tenant: program.tenant.clone(),
             response: Default::default(),
             transactions: Default::default(),
             charged_at_tick: program.tenant.pool.ticker.ticks(),
+            user: None,
             log,
             handles,
         })
@@ -92,13 +111,16 @@ impl Host {
         self.memory.set_host_bytes(self.wasi.handle_bytes(&mut self.handles) + self.transactions.held_bytes())
     }
 
-    pub fn begin_request(&mut self, request: RequestId) {
-        self.log.begin_request(request);
+    pub fn begin_request(&mut self, request: &mut Request) {
+        self.log.begin_request(request.id);
+        self.user = request.user.take();
+        self.wasi.outbound.depth = request.depth;
     }
 
     /// Leaves nothing of the request for the next one to find.
     pub fn end_request(&mut self) -> Result<(), Failure> {
         self.transactions.end_all();
+        self.user = None;
         self.log.end_request();
         let is_response_open = self
             .handles

@@ -1,21 +1,19 @@
-//! WASI as a guest has it: its own files to read, its output in the log, and no network.
+//! WASI as a guest has it: its own files to read, its output in the log, HTTP, and no sockets.
 
-use bytes::Bytes;
 use gale_services::logs::Level;
-use http_body_util::combinators::UnsyncBoxBody;
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::p2::{DynPollable, ReaddirIterator};
 use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::p2::bindings::http::types::Method;
 use wasmtime_wasi_http::p2::types::HostOutgoingRequest;
-use wasmtime_wasi_http::{Error, RequestOptions, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::Host;
+use super::fetch::{BODY_CHUNK_BYTES, Outbound};
 use super::log::InstanceLog;
 use crate::head::HEADER_BYTES_MAX;
 use crate::{Failure, ProgramSettings};
 
-const BODY_CHUNK_BYTES: usize = 64 << 10;
 const RANDOM_BYTES_MAX: u64 = 1 << 20;
 /// The most that a handle can hold: a full set of headers, and the chunks of a body.
 const HANDLE_BYTES: usize = 2 * HEADER_BYTES_MAX + 2 * BODY_CHUNK_BYTES;
@@ -25,15 +23,13 @@ const DIRECTORY_ENTRY_BYTES: usize = 320;
 pub struct Wasi {
     context: WasiCtx,
     http: WasiHttpCtx,
-    outbound: NoOutboundHttp,
+    pub outbound: Outbound,
     /// A directory that is being read is held whole.
     listing_bytes: usize,
 }
 
-struct NoOutboundHttp(InstanceLog);
-
 impl Wasi {
-    pub fn new(settings: &ProgramSettings, log: &InstanceLog) -> Result<Self, Failure> {
+    pub fn new(settings: &ProgramSettings, log: &InstanceLog, outbound: Outbound) -> Result<Self, Failure> {
         let mut builder = WasiCtx::builder();
         builder
             .envs(&settings.env)
@@ -49,7 +45,7 @@ impl Wasi {
         let mut http = WasiHttpCtx::new();
         http.set_field_size_limit(HEADER_BYTES_MAX);
         let listing_bytes = settings.files.as_ref().map_or(0, |files| files.count * DIRECTORY_ENTRY_BYTES);
-        Ok(Self { context: builder.build(), listing_bytes, http, outbound: NoOutboundHttp(log.clone()) })
+        Ok(Self { context: builder.build(), listing_bytes, http, outbound })
     }
 
     /// An upper bound on the memory behind a guest's handles.
@@ -80,27 +76,5 @@ impl WasiView for Host {
 impl WasiHttpView for Host {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
         WasiHttpCtxView { ctx: &mut self.wasi.http, table: &mut self.handles, hooks: &mut self.wasi.outbound }
-    }
-}
-
-type HttpBody = UnsyncBoxBody<Bytes, Error>;
-type Completion = Box<dyn Future<Output = Result<(), Error>> + Send>;
-
-impl WasiHttpHooks for NoOutboundHttp {
-    fn send_request(
-        &mut self,
-        _: http::Request<HttpBody>,
-        _: Option<RequestOptions>,
-        _: Completion,
-    ) -> Box<dyn Future<Output = Result<(http::Response<HttpBody>, Completion), Error>> + Send> {
-        self.0.write(
-            Level::Warning,
-            "an outbound HTTP request was refused: apps on Gale have no network access",
-        );
-        Box::new(async { Err(Error::HttpRequestDenied) })
-    }
-
-    fn p2_outgoing_body_chunk_size(&mut self) -> usize {
-        BODY_CHUNK_BYTES
     }
 }

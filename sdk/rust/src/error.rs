@@ -5,6 +5,11 @@ use std::fmt;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
+use crate::platform::errors as host;
+
+/// Above every service's own limit, and below what the host traps on.
+const CALL_BYTES_MAX: usize = 36 << 20;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// As a response, a 4xx error shows its message to the client. A 5xx error goes to the log, and
@@ -15,7 +20,7 @@ pub struct Error {
     cause: Box<dyn std::error::Error + Send + Sync>,
 }
 
-/// After any Datastore error but `OutcomeUnknown`, nothing was written.
+/// After any error of Datastore or Mail but `OutcomeUnknown`, nothing was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -27,7 +32,7 @@ pub enum ErrorKind {
     NotFound,
     /// The entity no longer has the version that the write asked for. 409.
     Conflict,
-    /// A key, an entity or a query breaks a rule or a limit. 500.
+    /// An argument, such as a key or a query, breaks a rule. 500.
     Invalid,
     /// A cursor is damaged, or comes from another query. 400.
     InvalidCursor,
@@ -39,6 +44,20 @@ pub enum ErrorKind {
     Unavailable,
     /// The write may or may not have happened. Read before you try again. 503.
     OutcomeUnknown,
+    /// It is not one e-mail address. 400.
+    BadAddress,
+    /// The file is damaged, or is no image. 400.
+    BadImage,
+    /// A value, a message, a body or an image passes its limit. 500, or 413 for an image.
+    TooLarge,
+    /// The operator does not allow this sender, attachment or address. 500.
+    NotAllowed,
+    /// 503.
+    OverQuota,
+    /// 504.
+    TimedOut,
+    /// A server that was fetched from cannot be reached, or did not answer as it should. 502.
+    Upstream,
     /// Any other error, such as the app's own.
     Other,
 }
@@ -51,15 +70,22 @@ impl Error {
 
     pub(crate) fn of(kind: ErrorKind, message: impl Into<String>) -> Self {
         let status = match kind {
-            ErrorKind::InvalidCursor => StatusCode::BAD_REQUEST,
+            ErrorKind::InvalidCursor | ErrorKind::BadAddress | ErrorKind::BadImage => StatusCode::BAD_REQUEST,
+            ErrorKind::TimedOut => StatusCode::GATEWAY_TIMEOUT,
+            ErrorKind::Upstream => StatusCode::BAD_GATEWAY,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
             ErrorKind::AlreadyExists | ErrorKind::Conflict => StatusCode::CONFLICT,
-            ErrorKind::Contended | ErrorKind::Unavailable | ErrorKind::OutcomeUnknown => {
-                StatusCode::SERVICE_UNAVAILABLE
-            }
+            ErrorKind::Contended
+            | ErrorKind::Unavailable
+            | ErrorKind::OutcomeUnknown
+            | ErrorKind::OverQuota => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self { kind, status, cause: message.into().into() }
+    }
+
+    pub(crate) fn with_status(self, status: StatusCode) -> Self {
+        Self { status, ..self }
     }
 
     pub fn kind(&self) -> ErrorKind {
@@ -74,8 +100,36 @@ impl Error {
 
 impl<E: std::error::Error + Send + Sync + 'static> From<E> for Error {
     fn from(cause: E) -> Self {
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, cause)
+        let Some(host::Error { code, message }) = (&cause as &dyn std::error::Error).downcast_ref() else {
+            return Self::new(StatusCode::INTERNAL_SERVER_ERROR, cause);
+        };
+        let kind = match code {
+            host::Code::Invalid => ErrorKind::Invalid,
+            host::Code::BadAddress => ErrorKind::BadAddress,
+            host::Code::BadImage => ErrorKind::BadImage,
+            host::Code::TooLarge => ErrorKind::TooLarge,
+            host::Code::NotAllowed => ErrorKind::NotAllowed,
+            host::Code::OverQuota => ErrorKind::OverQuota,
+            host::Code::TimedOut => ErrorKind::TimedOut,
+            host::Code::Unavailable => ErrorKind::Unavailable,
+            host::Code::OutcomeUnknown => ErrorKind::OutcomeUnknown,
+            host::Code::Internal => ErrorKind::Other,
+        };
+        Self::of(kind, message)
     }
+}
+
+/// Refuses a call to the host, with this many bytes, that would trap.
+pub(crate) fn check_call(bytes: usize) -> Result<()> {
+    if !crate::IS_HOSTED {
+        return Err(Error::of(
+            ErrorKind::Unavailable,
+            "the services are only there inside Gale; try `gale dev`",
+        ));
+    } else if bytes > CALL_BYTES_MAX {
+        return Err(Error::of(ErrorKind::TooLarge, format!("{bytes} bytes are more than any call takes")));
+    }
+    Ok(())
 }
 
 impl From<Error> for Box<dyn std::error::Error + Send + Sync> {

@@ -6,8 +6,8 @@
 //! gale::serve!(Router::new().route("/", get(async || "Hello, world\n")));
 //! ```
 //!
-//! Its data goes in [`datastore`]. What it writes with the `log` crate, and any panic, shows in
-//! `gale logs`.
+//! Its data goes in [`datastore`], and it has [`memcache`], [`users`], [`mail`], [`fetch`] and
+//! [`images`]. What it writes with the `log` crate, and any panic, shows in `gale logs`.
 //!
 //! An instance serves one request at a time, and keeps its globals from one to the next. It has no
 //! threads and no tokio runtime: wait with [`sleep`], and join futures with a crate such as
@@ -16,10 +16,16 @@
 pub mod datastore;
 mod error;
 mod executor;
+pub mod fetch;
+pub mod images;
+mod incoming_body;
 mod logger;
+pub mod mail;
+pub mod memcache;
 mod server;
 mod system;
 mod timestamp;
+pub mod users;
 
 pub use error::{Error, ErrorKind, Result};
 pub use system::{env, fill_random, sleep};

@@ -69,7 +69,7 @@ handlers:
 includes: [more.yaml]",
     )
     .unwrap();
-    assert_eq!(lines(&manifest.obstacles), [1, 2, 4, 5, 6, 7]);
+    assert_eq!(lines(&manifest.obstacles), [1, 2, 6, 7]);
     assert_eq!(manifest.entrypoint, None);
 }
 

@@ -3,13 +3,14 @@
 mod one_call;
 mod streaming;
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::marker::PhantomData;
 use std::pin::Pin;
 
 use axum::Router;
 use axum::body::Body;
 use axum::extract::Request;
+use axum::http::Uri;
 use axum::response::Response;
 use bytes::Bytes;
 use http_body::Body as _;
@@ -25,6 +26,12 @@ pub struct Entry<A>(PhantomData<A>);
 
 thread_local! {
     static ROUTER: OnceCell<Router> = const { OnceCell::new() };
+    static TARGET: RefCell<Uri> = RefCell::default();
+}
+
+/// Of the request being served. A nested router sees only the end of it.
+pub fn target() -> Uri {
+    TARGET.with_borrow(Uri::clone)
 }
 
 fn router<A: App>() -> Router {
@@ -37,6 +44,7 @@ fn router<A: App>() -> Router {
 }
 
 fn respond<A: App>(request: Request) -> Response {
+    TARGET.set(request.uri().clone());
     let Ok(response) = block_on(router::<A>().call(request));
     response
 }

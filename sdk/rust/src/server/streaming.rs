@@ -1,33 +1,16 @@
 //! `wasi:http/incoming-handler`, for a request whose body is large or still arriving.
 
-use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, ready};
-
 use axum::body::Body;
 use axum::extract::Request;
 use axum::http::header::HOST;
 use axum::response::Response;
-use bytes::Bytes;
-use http_body::Frame;
 use wasip2::http::types::{
-    Fields, HeaderError, IncomingBody, IncomingRequest, Method, OutgoingBody, OutgoingResponse,
-    ResponseOutparam,
+    Fields, HeaderError, IncomingRequest, Method, OutgoingBody, OutgoingResponse, ResponseOutparam,
 };
-use wasip2::io::poll::Pollable;
-use wasip2::io::streams::{InputStream, OutputStream, StreamError};
+use wasip2::io::streams::{OutputStream, StreamError};
 
 use super::{App, Entry, pump, report, respond};
-use crate::executor;
-
-const READ_BYTES: u64 = 256 << 10;
-
-/// WASI wants these dropped in this order.
-struct RequestBody {
-    readable: Arc<Pollable>,
-    stream: InputStream,
-    _body: IncomingBody,
-}
+use crate::incoming_body::Incoming;
 
 impl<A: App> wasip2::exports::http::incoming_handler::Guest for Entry<A> {
     fn handle(request: IncomingRequest, outparam: ResponseOutparam) {
@@ -55,9 +38,7 @@ fn convert(incoming: &IncomingRequest) -> Request {
     for (name, value) in host.into_iter().chain(incoming.headers().entries()) {
         request = request.header(name, value);
     }
-    let body = incoming.consume().expect("the body is taken once");
-    let stream = body.stream().expect("the stream is taken once");
-    let body = RequestBody { readable: Arc::new(stream.subscribe()), stream, _body: body };
+    let body = Incoming::new(incoming.consume().expect("the body is taken once"));
     request.body(Body::new(body)).expect("the host has parsed the request")
 }
 
@@ -98,21 +79,5 @@ fn describe(error: StreamError) -> String {
     match error {
         StreamError::Closed => "the client has left".into(),
         StreamError::LastOperationFailed(error) => error.to_debug_string(),
-    }
-}
-
-impl http_body::Body for RequestBody {
-    type Data = Bytes;
-    type Error = String;
-
-    fn poll_frame(self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, String>>> {
-        loop {
-            match self.stream.read(READ_BYTES) {
-                Ok(data) if data.is_empty() => ready!(executor::poll_ready(&self.readable, context)),
-                Ok(data) => return Poll::Ready(Some(Ok(Frame::data(data.into())))),
-                Err(StreamError::Closed) => return Poll::Ready(None),
-                Err(error) => return Poll::Ready(Some(Err(describe(error)))),
-            }
-        }
     }
 }

@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use wasip2::filesystem::types::{DescriptorFlags, OpenFlags, PathFlags};
 use wasip2::http::types::{
-    Fields, IncomingRequest, OutgoingBody, OutgoingRequest, OutgoingResponse, ResponseOutparam, Scheme,
+    Fields, IncomingRequest, Method, OutgoingBody, OutgoingRequest, OutgoingResponse, ResponseOutparam,
+    Scheme,
 };
 use wasip2::sockets::network::IpAddressFamily;
 
@@ -47,7 +48,9 @@ impl wasip2::exports::http::incoming_handler::Guest for Plain {
                 std::mem::forget(Fields::from_list(&[("x-leak".into(), vec![b'x'; 60_000])]).unwrap());
                 wasip2::clocks::monotonic_clock::subscribe_duration(100_000).block();
             },
-            "/fetch" => fetch(query),
+            "/user" => user(&request),
+            "/fetch" => fetch(query, 0),
+            "/post" => fetch(query, 12_000_000),
             "/socket" => format!(
                 "{:?}",
                 wasip2::sockets::tcp_create_socket::create_tcp_socket(IpAddressFamily::Ipv4).map(drop)
@@ -81,12 +84,25 @@ fn print(text: &str) {
     wasip2::cli::stdout::get_stdout().blocking_write_and_flush(text.as_bytes()).unwrap();
 }
 
-fn fetch(authority: &str) -> String {
+fn user(request: &IncomingRequest) -> String {
+    let value = |name| request.headers().get(&format!("x-appengine-{name}")).concat();
+    let values = ["user-email", "user-nickname", "auth-domain", "user-is-admin", "user-id"].map(value);
+    String::from_utf8(values.join(&b' ')).unwrap().trim().into()
+}
+
+fn fetch(authority: &str, body_bytes: usize) -> String {
     let request = OutgoingRequest::new(Fields::new());
     request.set_scheme(Some(&Scheme::Http)).unwrap();
     request.set_authority(Some(authority)).unwrap();
     request.set_path_with_query(Some("/")).unwrap();
+    let body = (body_bytes > 0).then(|| request.set_method(&Method::Post).and(request.body()).unwrap());
     let response = wasip2::http::outgoing_handler::handle(request, None).unwrap();
+    if let Some(body) = body {
+        let stream = body.write().unwrap();
+        let written = (0..body_bytes / 4000).try_for_each(|_| stream.blocking_write_and_flush(&[0; 4000]));
+        drop(stream);
+        let _ = written.map(|()| OutgoingBody::finish(body, None));
+    }
     response.subscribe().block();
     format!("{:?}", response.get().unwrap().unwrap().map(|response| response.status()))
 }

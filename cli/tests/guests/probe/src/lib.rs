@@ -1,7 +1,9 @@
 //! An app made with the SDK, with a route for each thing that the tests want an app to do.
 
+mod cache;
 mod data;
 mod queries;
+mod services;
 mod writes;
 
 use std::convert::Infallible;
@@ -40,6 +42,8 @@ fn app() -> Router {
         .route("/panic", get(async || black_box(None::<String>).expect("the probe gives up")))
         .route("/log/{text}", get(async |Path(text): Path<String>| log::warn!("{text}")))
         .route("/random", get(random))
+        .nest("/cache", cache::routes())
+        .merge(services::routes())
         .nest("/data", data::routes().merge(queries::routes()).merge(writes::routes()))
 }
 

@@ -1,22 +1,28 @@
-//! `gale.toml`: the operator's ceilings, and the sizes of the pool and its queues.
+//! `gale.toml`: the operator's ceilings, the sizes of the pool and its queues, and the services.
 
+mod services;
+
+use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
+use gale_services::email::Address;
 use serde::{Deserialize, Deserializer, de};
+
+use services::{AppConfig, FetchConfig, MailConfig, UsersConfig};
 
 /// Each takes 16 GiB of address space, of which a process has 128 TiB.
 const INSTANCES_MAX: u32 = 4096;
 const MEMORY_MIN: ByteSize = ByteSize::mib(16);
 /// For a machine that does not say how much it has.
 const MEMORY_ASSUMED: ByteSize = ByteSize::gib(4);
-const DEFAULT_STORAGE_CACHE_MAX: ByteSize = ByteSize::gib(1);
+const DEFAULT_CACHE_MAX: ByteSize = ByteSize::gib(1);
 const DURATION_MAX: Duration = Duration::from_secs(365 * 24 * 3600);
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub(crate) https: bool,
@@ -31,6 +37,8 @@ pub struct Config {
     #[serde(deserialize_with = "size")]
     storage_cache: Option<ByteSize>,
     #[serde(deserialize_with = "size")]
+    memcache: Option<ByteSize>,
+    #[serde(deserialize_with = "size")]
     pub(crate) request_body: ByteSize,
     #[serde(deserialize_with = "duration")]
     pub(crate) request_timeout: Duration,
@@ -42,6 +50,10 @@ pub struct Config {
     pub(crate) compile_timeout: Duration,
     #[serde(deserialize_with = "size")]
     pub(crate) compile_memory: ByteSize,
+    pub(crate) fetch: FetchConfig,
+    pub(crate) mail: MailConfig,
+    pub(crate) users: UsersConfig,
+    pub(crate) apps: BTreeMap<String, AppConfig>,
 }
 
 impl Default for Config {
@@ -55,12 +67,17 @@ impl Default for Config {
             memory: None,
             app_memory: None,
             storage_cache: None,
+            memcache: None,
             request_body: ByteSize::mib(256),
             request_timeout: Duration::from_secs(3600),
             idle_timeout: Duration::from_secs(300),
             drain_timeout: Duration::from_secs(30),
             compile_timeout: Duration::from_secs(300),
             compile_memory: ByteSize::gib(4),
+            fetch: FetchConfig::default(),
+            mail: MailConfig::default(),
+            users: UsersConfig::default(),
+            apps: BTreeMap::new(),
         }
     }
 }
@@ -84,6 +101,7 @@ impl Config {
             ("memory", config.memory),
             ("app_memory", config.app_memory),
             ("storage_cache", config.storage_cache),
+            ("memcache", config.memcache),
             ("compile_memory", Some(config.compile_memory)),
         ];
         for (key, size) in sizes {
@@ -92,7 +110,20 @@ impl Config {
                 "`{key}` must be at least {MEMORY_MIN}; give it a unit, as in \"2 GiB\""
             );
         }
+        config.mail.relay()?;
+        config.users.check()?;
+        for id in config.apps.keys() {
+            gale_manifest::check_app_id(id).map_err(|cause| anyhow::anyhow!("under [apps], {cause}"))?;
+        }
         Ok(config)
+    }
+
+    pub(crate) fn is_admin(&self, app: &str, email: &Address) -> bool {
+        email.is_in(&self.users.admins) || self.apps.get(app).is_some_and(|app| email.is_in(&app.admins))
+    }
+
+    pub(crate) fn memcache_bytes(&self) -> usize {
+        cache_bytes(self.memcache) as usize
     }
 
     /// By default a quarter of the node's, so that no app can take them all.
@@ -109,10 +140,12 @@ impl Config {
     }
 
     pub(crate) fn storage(&self) -> gale_bigtable::Settings {
-        let of_machine = || (machine_memory_bytes() / 16).min(DEFAULT_STORAGE_CACHE_MAX.0);
-        let block_cache_bytes = self.storage_cache.map_or_else(of_machine, |size| size.0);
-        gale_bigtable::Settings { block_cache_bytes, ..Default::default() }
+        gale_bigtable::Settings { block_cache_bytes: cache_bytes(self.storage_cache), ..Default::default() }
     }
+}
+
+fn cache_bytes(chosen: Option<ByteSize>) -> u64 {
+    chosen.map_or_else(|| (machine_memory_bytes() / 16).min(DEFAULT_CACHE_MAX.0), |size| size.0)
 }
 
 /// Or that of the node's container.
@@ -156,8 +189,27 @@ mod tests {
         for line in
             ["instances = 0", "instances = 5000", "memory = 512", "drain_timeout = 30", "instance = 4"]
         {
-            let refusal = Config::parse(line).unwrap_err().to_string();
+            let refusal = Config::parse(line).err().unwrap().to_string();
             assert!(refusal.contains(line.split(' ').next().unwrap()), "{refusal}");
+        }
+    }
+
+    #[test]
+    fn a_service_that_could_not_work_as_set_up_is_refused() {
+        let mistakes = [
+            ("[mail]\nrelay = 'smtp.example.com'", "a host and a port"),
+            ("[mail]\nrelay = 'smtp://smtp.example.com:25'", "a host and a port"),
+            ("[mail]\nrelay = 'a:25'\nusername = 'a'", "`password`"),
+            ("[mail]\ntls = 'ssl'", "starttls"),
+            ("[users]\nallow = ['example.com']", "[users.oidc]"),
+            ("[users.oidc]\nissuer = 'http://id.example'\nclient_id = 'a'", "https://"),
+            ("[apps.Shop]\nsenders = []", "lower-case"),
+            ("[apps.shop]\nsenders = ['a@b, c@d']", "neither an address nor a domain"),
+            ("[fetch]\nallow = ['*']", "10.1.0.0/16"),
+        ];
+        for (text, advice) in mistakes {
+            let refusal = Config::parse(text).err().unwrap().to_string();
+            assert!(refusal.contains(advice), "{refusal}");
         }
     }
 }

@@ -1,0 +1,132 @@
+//! `gale mail`.
+
+use std::io::Write;
+
+use anyhow::{Context, Result};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use gale_runtime::api::{MAIL_LISTED_MAX, MailMessage, MailQuery, MailSummary};
+use mail_parser::{Addr, MessageParser, MimeHeaders};
+
+use crate::app_folder::AppArgument;
+use crate::client::NodeArguments;
+use crate::table::{self, inert};
+
+const GONE: &str = "The message itself was deleted once it was delivered";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    app: AppArgument,
+    #[command(flatten)]
+    node: NodeArguments,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the last 30 days' outbound mail, and inbound mail that the app has not taken, newest first
+    List {
+        /// How many to show
+        #[arg(long, short = 'n', default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=MAIL_LISTED_MAX as i64))]
+        limit: u32,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show a message, and what became of it for each recipient
+    Show {
+        #[arg(value_parser = parse_id)]
+        id: String,
+        /// Print the message as it is sent, which a mail program can open as an .eml file
+        #[arg(long)]
+        raw: bool,
+    },
+}
+
+pub async fn run(Arguments { action, app, node }: Arguments) -> Result<()> {
+    let (app, client, mut output) = (app.id()?, node.connect_as_anyone()?, std::io::stdout());
+    match action {
+        Action::List { limit, json } => match client.mail(&app, MailQuery { limit: limit as usize }).await? {
+            all if json => writeln!(output, "{}", serde_json::to_string_pretty(&all)?)?,
+            all if all.is_empty() => eprintln!("The app has no mail."),
+            all => print_table(all)?,
+        },
+        Action::Show { id, raw: wants_raw } => {
+            let MailMessage { summary, raw } = client.mail_message(&app, &id).await?;
+            let raw = raw.map(|raw| BASE64_STANDARD.decode(raw)).transpose()?;
+            match wants_raw {
+                true => output.write_all(&raw.context(GONE.to_lowercase())?)?,
+                false => describe(&summary, raw.as_deref())
+                    .iter()
+                    .try_for_each(|line| writeln!(output, "{}", inert(line)))?,
+            }
+        }
+    }
+    Ok(())
+}
+
+fn parse_id(text: &str) -> Result<String, &'static str> {
+    u64::from_str_radix(text, 16).map(|_| text.into()).map_err(|_| "give an id from `gale mail list`")
+}
+
+fn print_table(all: Vec<MailSummary>) -> Result<()> {
+    let row = |mail: MailSummary| {
+        let mut statuses: Vec<_> = mail.recipients.iter().map(|recipient| &*recipient.status).collect();
+        statuses.sort();
+        statuses.dedup();
+        let to = match &mail.recipients[..] {
+            [first, rest @ ..] if !rest.is_empty() => format!("{} +{}", first.address, rest.len()),
+            all => all.iter().map(|recipient| &*recipient.address).collect(),
+        };
+        let subject = mail.subject.chars().take(80).collect();
+        [mail.id, table::time(mail.created), mail.kind, statuses.join(", "), to, subject]
+    };
+    let heading = ["ID", "CREATED", "KIND", "STATUS", "TO", "SUBJECT"].map(String::from);
+    Ok(table::print([heading].into_iter().chain(all.into_iter().map(row)))?)
+}
+
+fn describe(summary: &MailSummary, raw: Option<&[u8]>) -> Vec<String> {
+    let mut lines = Vec::new();
+    for recipient in &summary.recipients {
+        let cause = recipient.cause.as_ref().map(|cause| format!(" ({cause})")).unwrap_or_default();
+        lines.push(format!("{}: {}{cause}", recipient.address, recipient.status));
+    }
+    lines.push(String::new());
+    let Some(message) =
+        raw.filter(|_| summary.kind != "bounce").and_then(|raw| MessageParser::new().parse(raw))
+    else {
+        lines.push(format!("Subject: {}", summary.subject));
+        lines.push(if raw.is_some() { "--raw shows what the app is sent".into() } else { GONE.into() });
+        return lines;
+    };
+    let show = |Addr { name, address }: &Addr| {
+        let address = address.as_deref().unwrap_or_default();
+        name.as_ref().map_or(address.into(), |name| format!("\"{name}\" <{address}>"))
+    };
+    for (name, list) in [
+        ("From", message.from()),
+        ("To", message.to()),
+        ("Cc", message.cc()),
+        ("Reply-To", message.reply_to()),
+    ] {
+        lines.extend(
+            list.map(|list| format!("{name}: {}", list.iter().map(show).collect::<Vec<_>>().join(", "))),
+        );
+    }
+    lines.push(format!("Subject: {}", message.subject().unwrap_or_default()));
+    for part in message.attachments() {
+        lines.push(format!(
+            "Attachment: {} ({} bytes)",
+            part.attachment_name().unwrap_or("unnamed"),
+            part.len()
+        ));
+    }
+    let html = message.html_bodies().filter(|part| part.is_text_html());
+    for body in message.text_bodies().filter(|part| !part.is_text_html()).chain(html) {
+        lines.push(String::new());
+        lines.extend(body.text_contents().unwrap_or_default().lines().map(|line| line.replace('\t', "    ")));
+    }
+    lines
+}

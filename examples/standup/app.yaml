@@ -1,0 +1,13 @@
+runtime: wasm
+
+inbound_services: [mail]
+
+handlers:
+- url: /static
+  static_dir: static
+- url: /remind
+  script: auto
+  login: admin
+- url: /.*
+  script: auto
+  login: required

@@ -1,0 +1,68 @@
+//! The admin API's routes for an app's mail.
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use gale_entities::OwnerId;
+use gale_services::mail::{Fate, Kind, Recipient, Record};
+
+use super::handlers::{Node, timestamp};
+use crate::api::{MAIL_LISTED_MAX, MailMessage, MailQuery, MailRecipient, MailSummary};
+use crate::deploy::no_such_app;
+use crate::error::{Error, Result};
+use crate::platform::Platform;
+
+pub async fn list(
+    State(platform): Node,
+    Path(app): Path<String>,
+    Query(query): Query<MailQuery>,
+) -> Result<Json<Vec<MailSummary>>> {
+    let records = platform.mail.list(owner_of(&platform, &app)?, query.limit.min(MAIL_LISTED_MAX)).await?;
+    Ok(Json(records.into_iter().map(|record| summarise(&platform, record)).collect()))
+}
+
+pub async fn show(
+    State(platform): Node,
+    Path((app, id)): Path<(String, String)>,
+) -> Result<Json<MailMessage>> {
+    let absent = || Error::NotFound(format!("the app has no mail {id}; `gale mail list` shows what it has"));
+    let found = platform.mail.read(owner_of(&platform, &app)?, id.parse().map_err(|_| absent())?).await?;
+    let (record, raw) = found.ok_or_else(absent)?;
+    Ok(Json(MailMessage {
+        summary: summarise(&platform, record),
+        raw: raw.map(|raw| BASE64_STANDARD.encode(raw)),
+    }))
+}
+
+fn owner_of(platform: &Platform, app: &str) -> Result<OwnerId> {
+    Ok(platform.app_named(app).ok_or_else(|| no_such_app(app))?.app.owner)
+}
+
+fn summarise(platform: &Platform, record: Record) -> MailSummary {
+    let waiting = if platform.mail.is_due(&record) { "waiting" } else { "kept" };
+    let describe = |Recipient { address, fate, .. }| {
+        let (status, cause) = match fate {
+            Fate::Untried => (waiting, None),
+            Fate::Deferred(cause) => (waiting, Some(cause)),
+            Fate::Accepted => ("sent", None),
+            Fate::Refused(cause) => ("failed", Some(cause)),
+        };
+        MailRecipient { address, status: status.into(), cause }
+    };
+    let kind = match record.kind {
+        Kind::Outbound => "outbound",
+        Kind::Inbound => "inbound",
+        Kind::Bounce => "bounce",
+    };
+    MailSummary {
+        id: record.id.to_string(),
+        kind: kind.into(),
+        created: timestamp(record.created),
+        from: record.from,
+        recipients: record.recipients.into_iter().map(describe).collect(),
+        subject: record.subject,
+        size_bytes: record.size_bytes,
+        attempts: record.attempts,
+    }
+}

@@ -1,0 +1,129 @@
+//! Outgoing `wasi:http`, all of which goes through the app's guarded client, and `gale:platform/fetch`.
+
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use gale_services::fetch::{AppFetch, FetchError, HEAD_BYTES_MAX, Options, resolve_url};
+use gale_services::logs::Level;
+use http_body::Body as _;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, BodyStream, StreamBody};
+use wasmtime::StoreContextMut;
+use wasmtime::component::{Linker, Resource};
+use wasmtime_wasi_http::p2::bindings::http::types::{ErrorCode, IoError};
+use wasmtime_wasi_http::{Error, RequestOptions, WasiHttpHooks};
+
+use super::Host;
+use super::bindings::gale::platform::fetch as wit;
+use super::errors::{Answer, answer};
+use super::log::InstanceLog;
+use crate::BoxError;
+use crate::exchange::Stream;
+
+pub const BODY_CHUNK_BYTES: usize = 64 << 10;
+
+type HttpBody = UnsyncBoxBody<Bytes, Error>;
+type Completion = Box<dyn Future<Output = Result<(), Error>> + Send>;
+
+/// It must be dropped before the instance's handles.
+pub struct Outbound {
+    client: Arc<AppFetch>,
+    log: InstanceLog,
+    pub depth: u8,
+    is_alive: Arc<()>,
+}
+
+impl Outbound {
+    pub fn new(client: Arc<AppFetch>, log: InstanceLog) -> Self {
+        Self { client, log, depth: 0, is_alive: Arc::default() }
+    }
+}
+
+/// Replaces wasmtime's `http-error-code`, which gives none for the errors of its own incoming bodies.
+pub fn link_error_codes(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
+    let code_of = |store: StoreContextMut<Host>, (error,): (Resource<IoError>,)| {
+        let error = store.data().handles.get(&error)?;
+        let of_body = |error: &Error| match *error {
+            Error::HttpRequestBodySize(size) => ErrorCode::HttpRequestBodySize(size),
+            Error::HttpResponseBodySize(size) => ErrorCode::HttpResponseBodySize(size),
+            Error::ConnectionReadTimeout => ErrorCode::ConnectionReadTimeout,
+            _ => ErrorCode::ConnectionTerminated,
+        };
+        Ok((error.downcast_ref().cloned().or_else(|| error.downcast_ref().map(of_body)),))
+    };
+    linker.allow_shadowing(true).instance("wasi:http/types@0.2.12")?.func_wrap("http-error-code", code_of)
+}
+
+impl wit::Host for Host {
+    fn resolve_url(&mut self, link: String, base: Option<String>) -> Answer<String> {
+        answer(resolve_url(&link, base.as_deref()))
+    }
+}
+
+impl WasiHttpHooks for Outbound {
+    fn send_request(
+        &mut self,
+        request: http::Request<HttpBody>,
+        options: Option<RequestOptions>,
+        _: Completion,
+    ) -> Box<dyn Future<Output = Result<(http::Response<HttpBody>, Completion), Error>> + Send> {
+        let RequestOptions { connect_timeout, first_byte_timeout, between_bytes_timeout } =
+            options.unwrap_or_default();
+        let options = Options {
+            head_wait: first_byte_timeout.or(connect_timeout),
+            piece_wait: between_bytes_timeout.or(first_byte_timeout),
+            depth: self.depth,
+        };
+        let (client, log) = (self.client.clone(), self.log.clone());
+        // The rest of a URL may hold a secret.
+        let host = request.uri().host().unwrap_or_default().to_owned();
+        // `wasi:http` has no room for the cause, so the log gets it.
+        let report = move |error: FetchError| {
+            log.write(Level::Warning, &format!("a request to {host} failed: {error}"));
+            to_wasi_error(error)
+        };
+        let request = request.map(|body| failing_if_cut_short(body, Arc::downgrade(&self.is_alive)));
+        Box::new(async move {
+            let response = client.send(request, options).await.map_err(&report)?;
+            let completion: Completion = Box::new(async { Ok(()) });
+            Ok((response.map(|body| body.map_err(report).boxed_unsync()), completion))
+        })
+    }
+
+    fn p2_outgoing_body_chunk_size(&mut self) -> usize {
+        BODY_CHUNK_BYTES
+    }
+}
+
+/// When a store is dropped, `wasi:http` ends its bodies as if they were complete.
+fn failing_if_cut_short(body: HttpBody, is_alive: Weak<()>) -> Stream {
+    let body = body.map_err(BoxError::from);
+    if body.is_end_stream() {
+        return body.boxed_unsync();
+    }
+    let cut_short =
+        std::iter::once_with(move || (is_alive.strong_count() == 0).then(|| Err("the app stopped".into())));
+    BodyExt::boxed_unsync(StreamBody::new(BodyStream::new(body).chain(stream::iter(cut_short.flatten()))))
+}
+
+fn to_wasi_error(error: FetchError) -> Error {
+    match error {
+        FetchError::AddressRefused => Error::DestinationIpProhibited,
+        FetchError::PortRefused => Error::HttpRequestDenied,
+        FetchError::MethodRefused => Error::HttpRequestMethodInvalid,
+        FetchError::BadUrl => Error::HttpRequestUriInvalid,
+        FetchError::Loop => Error::LoopDetected,
+        FetchError::HeadTooLarge => Error::HttpRequestHeaderSectionSize(Some(HEAD_BYTES_MAX as u32)),
+        FetchError::RequestTooLarge => Error::HttpRequestBodySize(None),
+        FetchError::ResponseTooLarge => Error::HttpResponseBodySize(None),
+        FetchError::TooManyConnections => Error::ConnectionLimitReached,
+        FetchError::UnknownName(cause) => Error::DnsError { rcode: Some(cause), info_code: None },
+        FetchError::ConnectionRefused => Error::ConnectionRefused,
+        FetchError::ConnectTimedOut(_) => Error::ConnectionTimeout,
+        FetchError::TimedOut(_) => Error::ConnectionReadTimeout,
+        FetchError::Certificate(_) => Error::TlsCertificateError,
+        FetchError::Tls(_) => Error::TlsProtocolError,
+        FetchError::Broken(_) => Error::ConnectionTerminated,
+    }
+}

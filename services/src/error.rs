@@ -1,0 +1,66 @@
+//! Why a service refused a call, or could not do it.
+
+use gale_machine::FormatError;
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub code: Code,
+    pub message: String,
+}
+
+/// After any but `OutcomeUnknown`, nothing was done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Code {
+    Invalid,
+    BadAddress,
+    BadImage,
+    TooLarge,
+    NotAllowed,
+    OverQuota,
+    TimedOut,
+    /// Try again later.
+    Unavailable,
+    OutcomeUnknown,
+    /// Trying again will not help.
+    Internal,
+}
+
+impl Code {
+    pub fn because(self, message: impl Into<String>) -> Error {
+        Error { code: self, message: message.into() }
+    }
+}
+
+impl From<gale_entities::Error> for Error {
+    fn from(error: gale_entities::Error) -> Self {
+        let code = match error {
+            gale_entities::Error::OutcomeUnknown(_) => Code::OutcomeUnknown,
+            gale_entities::Error::Damaged(_) => Code::Internal,
+            _ => Code::Unavailable,
+        };
+        code.because(error.to_string())
+    }
+}
+
+impl From<gale_bigtable::Error> for Error {
+    fn from(error: gale_bigtable::Error) -> Self {
+        gale_entities::Error::from(error).into()
+    }
+}
+
+impl From<FormatError> for Error {
+    fn from(error: FormatError) -> Self {
+        Code::Internal.because(error.to_string())
+    }
+}
+
+/// Someone's text, cut short and escaped, for a message.
+pub(crate) fn quoted(text: &str) -> String {
+    const SHOWN_BYTES_MAX: usize = 100;
+    let shown = &text[..text.floor_char_boundary(SHOWN_BYTES_MAX)];
+    format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
+}

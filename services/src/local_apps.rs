@@ -1,0 +1,49 @@
+//! How a service calls an app of this node, with no network in between.
+
+use std::sync::{Arc, OnceLock, Weak};
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use gale_entities::OwnerId;
+use http::{Request, Response, Uri};
+use http_body_util::combinators::UnsyncBoxBody;
+
+use crate::Result;
+
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub type Stream = UnsyncBoxBody<Bytes, BoxError>;
+
+pub enum Caller {
+    /// Inbound mail, or a bounce.
+    Mail,
+    /// `id` is given if the app asked to be known. `depth` counts the calls between apps that led here.
+    App { id: Option<String>, depth: u8 },
+}
+
+/// The runtime implements this.
+pub trait LocalApps: Send + Sync {
+    fn serves(&self, url: &Uri) -> bool;
+
+    /// Where the app's default service answers, unless the app is deleted or not yet deployed.
+    fn url_of(&self, app: &str, owner: OwnerId) -> Option<String>;
+
+    /// The id and the owner of the app that takes this domain's mail.
+    fn mail_receiver<'a>(&'a self, domain: &'a str) -> BoxFuture<'a, Result<(String, OwnerId)>>;
+
+    fn call(&self, request: Request<Stream>, caller: Caller) -> BoxFuture<'_, Response<Stream>>;
+}
+
+/// The front end is built on the services, so it is linked to them afterwards.
+#[derive(Clone, Default)]
+pub struct Link(Arc<OnceLock<Weak<dyn LocalApps>>>);
+
+impl Link {
+    pub fn set(&self, apps: Weak<dyn LocalApps>) {
+        assert!(self.0.set(apps).is_ok(), "it is linked once");
+    }
+
+    /// `None` while the node starts or stops.
+    pub(crate) fn get(&self) -> Option<Arc<dyn LocalApps>> {
+        self.0.get()?.upgrade()
+    }
+}

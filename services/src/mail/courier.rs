@@ -1,0 +1,185 @@
+//! Takes each stored message to the relay or to its app, until every recipient's fate is known.
+//!
+//! A message that waits is one small task. A fate is stored after the attempt, so a crash between
+//! the two delivers the message again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use gale_machine::Micros;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::{Request, StatusCode};
+use http_body_util::{BodyExt, Full};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::record::{Fate, Kind, MessageId, Recipient, Record};
+use super::{Post, bounce};
+use crate::Result;
+use crate::local_apps::Caller;
+use crate::logs::Level;
+
+pub(super) const GIVE_UP_AFTER: Duration = Duration::from_secs(3 * 24 * 3600);
+const PAUSE_MIN: Duration = Duration::from_secs(1);
+const PAUSE_MAX: Duration = Duration::from_secs(15 * 60);
+/// For each lane, of all apps' messages that are in memory to be delivered.
+pub(super) const CARRIED_MIB_MAX: usize = 256;
+/// By lane. It makes for eight connections to the relay, and 256 requests to apps.
+const CARRIED_MIB_MIN: [u32; 2] = [32, 1];
+const PATH_SEGMENT: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'@').remove(b'.').remove(b'-').remove(b'_').remove(b'+');
+
+impl Post {
+    pub(super) fn dispatch(self: &Arc<Self>, record: &Record) {
+        let (post, id, lane) = (self.clone(), record.id, record.lane());
+        let deliver = async move {
+            for pause in pauses() {
+                match Box::pin(post.attempt(id, lane)).await {
+                    Ok(true) => return,
+                    Ok(false) => (),
+                    Err(error) => tracing::warn!("cannot work on the message {id}: {error}"),
+                }
+                tokio::time::sleep(pause).await;
+            }
+        };
+        tokio::spawn(self.closed.clone().run_until_cancelled_owned(deliver));
+    }
+
+    /// Gives true if no recipient is still waiting.
+    async fn attempt(self: &Arc<Self>, id: MessageId, lane: usize) -> Result<bool> {
+        let _turn = self.turns[lane].acquire().await;
+        let store = &self.shared.store;
+        let Some(mut record) = store.record(self.owner, id).await?.filter(Record::is_waiting) else {
+            return Ok(true);
+        };
+        let weight_mib = record.size_bytes.div_ceil(1 << 20).max(CARRIED_MIB_MIN[lane]);
+        let _room = self.shared.carried_mib[lane].acquire_many(weight_mib).await;
+        let message = Bytes::from(store.message(&record).await?);
+        let weight_before = record.weight_bytes();
+        let fates = self.deliver(&record, &message).await;
+        let refusals = self.settle(&mut record, fates);
+        // Were this to give up, the next attempt would send again what has been accepted.
+        for pause in pauses() {
+            match self.store_outcome(&record, weight_before, &message, &refusals).await {
+                Ok(()) => break,
+                Err(error) => tracing::warn!("cannot record what became of the message {id}: {error}"),
+            }
+            tokio::time::sleep(pause).await;
+        }
+        Ok(!record.is_waiting())
+    }
+
+    async fn deliver(&self, record: &Record, message: &Bytes) -> Vec<Fate> {
+        let waiting: Vec<_> =
+            record.recipients.iter().filter(|each| each.is_waiting()).map(|each| &*each.address).collect();
+        if let (Kind::Outbound, Some(relay)) = (record.kind, &self.shared.relay) {
+            return relay.send(&record.from, &waiting, message).await;
+        }
+        let mut fates = Vec::new();
+        for address in waiting {
+            fates.push(self.call_app(record, address, message.clone()).await);
+        }
+        fates
+    }
+
+    async fn call_app(&self, record: &Record, address: &str, message: Bytes) -> Fate {
+        let apps = self.shared.local_apps.get();
+        let Some((url, apps)) = apps.and_then(|apps| Some((apps.url_of(&record.app, self.owner)?, apps)))
+        else {
+            return Fate::Deferred("the app is not serving".into());
+        };
+        let (path, media_type) = match record.kind {
+            Kind::Bounce => ("/_ah/bounce".into(), "application/x-www-form-urlencoded"),
+            _ => (format!("/_ah/mail/{}", utf8_percent_encode(address, PATH_SEGMENT)), "message/rfc822"),
+        };
+        let request =
+            Request::post(url + &path).header(CONTENT_TYPE, media_type).header(CONTENT_LENGTH, message.len());
+        let body = Full::new(message).map_err(|never| match never {}).boxed_unsync();
+        let response = apps.call(request.body(body).expect("the path is encoded"), Caller::Mail).await;
+        let (status, mut body) = (response.status(), response.into_body());
+        // Leaving early would stop an app that answers first and works afterwards.
+        while let Some(frame) = body.frame().await {
+            if frame.is_err() {
+                return Fate::Deferred(format!("{path} did not finish its answer"));
+            }
+        }
+        let cause = format!("{path} answered {status}");
+        match status {
+            _ if status.is_success() => Fate::Accepted,
+            StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => Fate::Deferred(cause),
+            _ if status.is_server_error() => Fate::Deferred(cause),
+            _ => Fate::Refused(cause),
+        }
+    }
+
+    /// Gives the recipients who have just been refused, each with the cause.
+    fn settle(&self, record: &mut Record, fates: Vec<Fate>) -> Vec<(String, String)> {
+        let is_late = self.shared.store.now() - record.created >= GIVE_UP_AFTER.as_micros() as Micros;
+        let (id, mut refusals, mut news) = (record.id, Vec::new(), None);
+        for (recipient, fate) in record.recipients.iter_mut().filter(|each| each.is_waiting()).zip(fates) {
+            let fate = match fate {
+                Fate::Deferred(cause) if is_late => {
+                    Fate::Refused(format!("gave up after three days: {cause}"))
+                }
+                fate => fate,
+            };
+            match &fate {
+                Fate::Refused(cause) => refusals.push((recipient.address.clone(), cause.clone())),
+                Fate::Deferred(cause) if fate != recipient.fate => news = Some(cause.clone()),
+                _ => (),
+            }
+            recipient.fate = fate;
+        }
+        record.attempts += 1;
+        if let Some(cause) = news {
+            self.log(Level::Warning, &format!("mail {id} will be tried again: {cause}"));
+        }
+        for (address, cause) in &refusals {
+            self.log(Level::Warning, &format!("mail {id} to {address} has failed: {cause}"));
+        }
+        refusals
+    }
+
+    async fn store_outcome(
+        self: &Arc<Self>,
+        record: &Record,
+        weight_before: u64,
+        message: &[u8],
+        refusals: &[(String, String)],
+    ) -> Result<()> {
+        let mut ledger = self.ledger.lock().await;
+        let mut change = self.shared.store.change(self.owner);
+        match (record.is_delivered(), record.kind) {
+            (false, _) => change.update(record)?,
+            (true, Kind::Outbound) => change.delete_message(record).and_then(|()| change.update(record))?,
+            // Anyone can send mail in, so records of it would have no bound.
+            (true, _) => change.delete(record)?,
+        }
+        let mut report = None;
+        if record.kind == Kind::Outbound && !refusals.is_empty() {
+            let form = bounce::form(record, message, refusals);
+            let bounce = Record {
+                id: ledger.next_id(self.shared.store.now()),
+                kind: Kind::Bounce,
+                created: self.shared.store.now(),
+                from: String::new(),
+                recipients: vec![Recipient::new(&record.from, false)],
+                size_bytes: form.len() as u32,
+                attempts: 0,
+                ..record.clone()
+            };
+            change.add(report.insert(bounce), form.as_bytes())?;
+        }
+        change.write().await?;
+        ledger.release(record.lane(), weight_before - record.weight_bytes());
+        if let Some(report) = report {
+            ledger.count(&report);
+            self.dispatch(&report);
+        }
+        Ok(())
+    }
+}
+
+fn pauses() -> impl Iterator<Item = Duration> {
+    std::iter::successors(Some(PAUSE_MIN), |pause| Some((*pause * 2).min(PAUSE_MAX)))
+}

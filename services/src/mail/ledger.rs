@@ -1,0 +1,56 @@
+//! What an app's mail adds up to, and the limits on it.
+
+use gale_machine::Micros;
+
+use super::record::{MessageId, Record};
+use super::store::QuotaUse;
+use crate::{Code, Result};
+
+/// In each direction, of messages that are waiting, kept or failed.
+const STORED_BYTES_MAX: u64 = 2 << 30;
+const DAY_MICROS: Micros = 24 * 3600 * 1_000_000;
+
+#[derive(Default)]
+pub struct Ledger {
+    last_id: u64,
+    /// By lane.
+    stored_bytes: [u64; 2],
+}
+
+impl Ledger {
+    pub fn next_id(&mut self, now: Micros) -> MessageId {
+        self.last_id = (self.last_id + 1).max(now as u64);
+        MessageId(self.last_id)
+    }
+
+    pub fn check_room(&self, record: &Record) -> Result<()> {
+        if self.stored_bytes[record.lane()] + record.weight_bytes() > STORED_BYTES_MAX {
+            let limit_gib = STORED_BYTES_MAX >> 30;
+            return Err(
+                Code::OverQuota.because(format!("the app has {limit_gib} GiB of mail that is not delivered"))
+            );
+        }
+        Ok(())
+    }
+
+    pub fn count(&mut self, record: &Record) {
+        self.last_id = self.last_id.max(record.id.0);
+        self.stored_bytes[record.lane()] += record.weight_bytes();
+    }
+
+    pub fn release(&mut self, lane: usize, bytes: u64) {
+        self.stored_bytes[lane] = self.stored_bytes[lane].saturating_sub(bytes);
+    }
+}
+
+/// Gives what the app has used once the message is sent.
+pub fn spend_quota(used: QuotaUse, record: &Record, daily_quota: u64) -> Result<QuotaUse> {
+    let day = record.created / DAY_MICROS;
+    let recipients = record.recipients.len() as u64 + if used.day == day { used.recipients } else { 0 };
+    if recipients > daily_quota {
+        return Err(Code::OverQuota.because(format!(
+            "the app may mail {daily_quota} recipients a day, from midnight UTC, which is `daily_mail_quota` in gale.toml"
+        )));
+    }
+    Ok(QuotaUse { day, recipients })
+}
