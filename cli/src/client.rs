@@ -180,6 +180,11 @@ impl Client {
         self.send(self.request(Method::GET, &format!("apps/{app}/mail/{id}"))).await
     }
 
+    pub async fn retry_mail(&self, app: &str, id: &str) -> Result<()> {
+        self.send(self.request(Method::POST, &format!("apps/{app}/mail/{id}/retry")).timeout(ANSWER_TIME_MAX))
+            .await
+    }
+
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = self.http.request(method, format!("{}/api/v1/{path}", self.server));
         if self.token.is_empty() { request } else { request.bearer_auth(&self.token) }

@@ -53,7 +53,7 @@ enum Command {
     Datastore(datastore::Arguments),
     /// List or prune an app's composite indexes
     Indexes(indexes::Arguments),
-    /// List or show an app's mail
+    /// List, show or retry an app's mail
     Mail(mail::Arguments),
     /// Manage the accounts with which people sign in to apps
     Users(users::Arguments),

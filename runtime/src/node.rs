@@ -173,9 +173,13 @@ impl Node {
         self.platform.addresses.url(app, crate::apps::DEFAULT_SERVICE, None)
     }
 
-    /// Takes no more connections, and lets the requests under way finish, for up to `drain_timeout`.
+    /// Takes no more connections, and lets requests and deliveries under way finish, for up to `drain_timeout`.
     pub async fn drain(&self) {
-        self.connections.drain(self.platform.config.drain_timeout).await;
+        let time_max = self.platform.config.drain_timeout;
+        let _ = tokio::join!(
+            self.connections.drain(time_max),
+            tokio::time::timeout(time_max, self.platform.mail.drain())
+        );
         self.platform.logs.flush().await;
     }
 }

@@ -10,6 +10,8 @@ pub mod logs;
 pub mod mail;
 pub mod memcache;
 pub mod records;
+mod subscriber;
 pub mod users;
 
 pub use error::{Code, Error, Result};
+use subscriber::subscriber_of;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use gale_runtime::api::{MAIL_LISTED_MAX, MailMessage, MailQuery, MailSummary};
-use mail_parser::{Addr, MessageParser, MimeHeaders};
+use mailparse::MailHeaderMap;
 
 use crate::app_folder::AppArgument;
 use crate::client::NodeArguments;
@@ -43,6 +43,11 @@ enum Action {
         #[arg(long)]
         raw: bool,
     },
+    /// Try a message again, for the recipients for whom it has failed
+    Retry {
+        #[arg(value_parser = parse_id)]
+        id: String,
+    },
 }
 
 pub async fn run(Arguments { action, app, node }: Arguments) -> Result<()> {
@@ -53,6 +58,10 @@ pub async fn run(Arguments { action, app, node }: Arguments) -> Result<()> {
             all if all.is_empty() => eprintln!("The app has no mail."),
             all => print_table(all)?,
         },
+        Action::Retry { id } => {
+            client.retry_mail(&app, &id).await?;
+            println!("Trying {id} again");
+        }
         Action::Show { id, raw: wants_raw } => {
             let MailMessage { summary, raw } = client.mail_message(&app, &id).await?;
             let raw = raw.map(|raw| BASE64_STANDARD.decode(raw)).transpose()?;
@@ -95,38 +104,25 @@ fn describe(summary: &MailSummary, raw: Option<&[u8]>) -> Vec<String> {
     }
     lines.push(String::new());
     let Some(message) =
-        raw.filter(|_| summary.kind != "bounce").and_then(|raw| MessageParser::new().parse(raw))
+        raw.filter(|_| summary.kind != "bounce").and_then(|raw| mailparse::parse_mail(raw).ok())
     else {
         lines.push(format!("Subject: {}", summary.subject));
         lines.push(if raw.is_some() { "--raw shows what the app is sent".into() } else { GONE.into() });
         return lines;
     };
-    let show = |Addr { name, address }: &Addr| {
-        let address = address.as_deref().unwrap_or_default();
-        name.as_ref().map_or(address.into(), |name| format!("\"{name}\" <{address}>"))
-    };
-    for (name, list) in [
-        ("From", message.from()),
-        ("To", message.to()),
-        ("Cc", message.cc()),
-        ("Reply-To", message.reply_to()),
-    ] {
-        lines.extend(
-            list.map(|list| format!("{name}: {}", list.iter().map(show).collect::<Vec<_>>().join(", "))),
-        );
+    for name in ["From", "To", "Cc", "Reply-To", "Subject"] {
+        lines.extend(message.headers.get_first_value(name).map(|value| format!("{name}: {value}")));
     }
-    lines.push(format!("Subject: {}", message.subject().unwrap_or_default()));
-    for part in message.attachments() {
-        lines.push(format!(
-            "Attachment: {} ({} bytes)",
-            part.attachment_name().unwrap_or("unnamed"),
-            part.len()
-        ));
-    }
-    let html = message.html_bodies().filter(|part| part.is_text_html());
-    for body in message.text_bodies().filter(|part| !part.is_text_html()).chain(html) {
+    for part in message.parts().filter(|part| part.subparts.is_empty()) {
         lines.push(String::new());
-        lines.extend(body.text_contents().unwrap_or_default().lines().map(|line| line.replace('\t', "    ")));
+        match part.get_content_disposition().params.get("filename") {
+            None if part.ctype.mimetype.starts_with("text/") => lines
+                .extend(part.get_body().unwrap_or_default().lines().map(|line| line.replace('\t', "    "))),
+            name => {
+                let size = part.get_body_raw().map_or(0, |contents| contents.len());
+                lines.push(format!("Attachment: {} ({size} bytes)", name.unwrap_or(&part.ctype.mimetype)))
+            }
+        }
     }
     lines
 }

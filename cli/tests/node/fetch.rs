@@ -93,7 +93,7 @@ async fn redirects_are_followed_as_a_browser_would() {
         assert_eq!(fetch(&node, order(&path)).await["text"], expected, "{path}");
     }
     assert_has(failure(&node, order(&("/to/303?".repeat(6) + "/echo"))).await, "over 5 times");
-    assert_has(failure(&node, order("/to/302?file:///etc/passwd")).await, "Invalid");
+    assert_has(failure(&node, order("/to/302?file:///etc/passwd")).await, "Upstream");
     assert_eq!(
         fetch(&node, json!({"url": format!("http://{remote}/to/301?/echo"), "no_redirects": true})).await["status"],
         301
@@ -165,8 +165,8 @@ async fn apps_call_each_other_with_no_network_and_are_named_only_if_they_ask() {
         order["url"] = node.url("other/headers").into();
         fetch(&node, order).await["text"].as_str().unwrap().to_owned()
     };
-    assert!(!heard(json!({})).await.contains("inbound-appid"));
-    assert_has(heard(json!({"no_redirects": true})).await, "x-appengine-inbound-appid: app\n");
+    assert!(!heard(json!({"no_redirects": true})).await.contains("inbound-appid"));
+    assert_has(heard(json!({"identify": true})).await, "x-appengine-inbound-appid: app\n");
     let forged =
         heard(json!({"headers": {"x-appengine-inbound-appid": "bank", "x-appengine-user-email": "bank"}}))
             .await;

@@ -26,7 +26,7 @@ async fn with_no_relay_mail_is_kept_and_shown() {
     let shown = node.mail(&["show", &id]).await.unwrap();
     for part in [
         "From: noreply@app.localhost\n",
-        "To: \"Grün, Zoë\" <zoe@a.example>\n",
+        "To: Grün, Zoë <zoe@a.example>\n",
         "a.pdf (5 bytes)",
         "a\\u{1b}[2Jb",
     ] {
@@ -116,6 +116,9 @@ async fn inbound_mail_is_stored_before_it_is_acknowledged_and_retried_until_the_
     let failed = node.until_mail_meets("400").await;
     assert_eq!(failed["recipients"][0]["status"], "failed");
     assert_has(node.mail(&["show", failed["id"].as_str().unwrap()]).await.unwrap(), "Text");
+    node.text("app/mail/refuse/200").await;
+    node.mail(&["retry", failed["id"].as_str().unwrap()]).await.unwrap();
+    assert_eq!(node.until_received(2).await[1]["subject"], "Unwanted");
 }
 
 #[tokio::test]
@@ -150,5 +153,16 @@ async fn the_listener_never_relays_and_refuses_cleanly() {
     for path in ["_ah/mail/a@app.localhost", "_ah/%6dail/a", "_ah/bounce"] {
         let forged = node.request(Method::POST, &format!("deaf/{path}")).header("x-appengine-mail", "true");
         assert_eq!(forged.send().await.unwrap().status(), 403, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn one_client_cannot_take_every_connection() {
+    let node = Node::start().await;
+    let mut held = Vec::new();
+    for reply in std::iter::repeat_n("220 ", 32).chain(["421 "]) {
+        let mut wire = Wire::to(&node.mail_address).await;
+        wire.until(reply).await;
+        held.push(wire);
     }
 }

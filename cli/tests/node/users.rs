@@ -33,6 +33,9 @@ async fn handlers_keep_out_those_who_may_not_come_in() {
     for place in ["app/count", "app/headers", "app/%66iles/plan.txt", "app/nested/user"] {
         assert_has(visitor.get(&node.url(place)).await.text, "Sign in to app");
     }
+    for path in ["/x/../count", "/x/%2E%2e/count", "/./count", "/x\\..\\count", "//x/count"] {
+        node.begin(&format!("GET {path}"), "").await.until("HTTP/1.1 400").await;
+    }
     let form = visitor.get(&node.url("app/files/plan.txt?a=b&c")).await;
     assert_eq!(form.url.host_str(), Some("localhost"));
     let file = visitor.post(form.url.as_str(), &[("email", " KIM@a.example "), ("password", PASSWORD)]).await;

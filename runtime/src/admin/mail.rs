@@ -26,13 +26,21 @@ pub async fn show(
     State(platform): Node,
     Path((app, id)): Path<(String, String)>,
 ) -> Result<Json<MailMessage>> {
-    let absent = || Error::NotFound(format!("the app has no mail {id}; `gale mail list` shows what it has"));
-    let found = platform.mail.read(owner_of(&platform, &app)?, id.parse().map_err(|_| absent())?).await?;
-    let (record, raw) = found.ok_or_else(absent)?;
+    let found = platform.mail.read(owner_of(&platform, &app)?, id.parse().map_err(|_| absent(&id))?).await?;
+    let (record, raw) = found.ok_or_else(|| absent(&id))?;
     Ok(Json(MailMessage {
         summary: summarise(&platform, record),
         raw: raw.map(|raw| BASE64_STANDARD.encode(raw)),
     }))
+}
+
+pub async fn retry(State(platform): Node, Path((app, id)): Path<(String, String)>) -> Result<Json<()>> {
+    let (owner, id) = (owner_of(&platform, &app)?, id.parse().map_err(|_| absent(&id))?);
+    Ok(Json(tokio::spawn(async move { platform.mail.retry(owner, id).await }).await??))
+}
+
+fn absent(id: &str) -> Error {
+    Error::NotFound(format!("the app has no mail {id}; `gale mail list` shows what it has"))
 }
 
 fn owner_of(platform: &Platform, app: &str) -> Result<OwnerId> {

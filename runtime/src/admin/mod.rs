@@ -34,6 +34,7 @@ pub fn service(
     let mail_routes = Router::new()
         .route("/api/v1/apps/{app}/mail", get(mail::list))
         .route("/api/v1/apps/{app}/mail/{id}", get(mail::show))
+        .route("/api/v1/apps/{app}/mail/{id}/retry", post(mail::retry))
         .route_layer(middleware::from_fn_with_state((tokens.clone(), is_mail_open), require_token));
     let guards = ServiceBuilder::new()
         .layer(middleware::from_fn_with_state((tokens, false), require_token))
@@ -65,8 +66,12 @@ async fn require_token(
     request: Request,
     next: Next,
 ) -> Response {
-    // By the host name, since a web page can point its own at this machine.
-    if is_open && request.headers().get(header::HOST).is_some_and(is_local) {
+    let headers = request.headers();
+    // By the host name too, since a web page can point its own at this machine.
+    if is_open
+        && headers.get(header::HOST).is_some_and(is_local)
+        && headers.get(header::ORIGIN).is_none_or(is_local)
+    {
         return next.run(request).await;
     }
     let Err(cause) = tokens.check(request.headers()) else { return next.run(request).await };

@@ -10,10 +10,10 @@ use crate::error::Result;
 
 pub async fn list(State(platform): Node) -> Result<Json<Vec<AccountSummary>>> {
     let summarise = |account: Account| AccountSummary {
-        is_admin: account.is_admin || account.email.is_in(&platform.config.users.admins),
+        is_admin: account.is_admin || account.user().is_in(&platform.config.users.admins),
         email: account.email.to_string(),
         id: account.id,
-        issuer: if let Source::Provider { issuer } = account.source { Some(issuer) } else { None },
+        issuer: if let Source::Provider { issuer, .. } = account.source { Some(issuer) } else { None },
         created: timestamp(account.created),
     };
     Ok(Json(platform.users.accounts().await?.into_iter().map(summarise).collect()))

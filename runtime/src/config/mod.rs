@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
-use gale_services::email::Address;
+use gale_services::users::User;
 use serde::{Deserialize, Deserializer, de};
 
 use services::{AppConfig, FetchConfig, MailConfig, UsersConfig};
@@ -118,8 +118,10 @@ impl Config {
         Ok(config)
     }
 
-    pub(crate) fn is_admin(&self, app: &str, email: &Address) -> bool {
-        email.is_in(&self.users.admins) || self.apps.get(app).is_some_and(|app| email.is_in(&app.admins))
+    pub(crate) fn is_admin(&self, app: &str, user: &User) -> bool {
+        user.is_admin
+            || user.is_in(&self.users.admins)
+            || self.apps.get(app).is_some_and(|app| user.is_in(&app.admins))
     }
 
     pub(crate) fn memcache_bytes(&self) -> usize {

@@ -170,6 +170,12 @@ impl FrontEnd {
                 return Err(Problem::OnlyForMail);
             }
         }
+        let has_login = visit.loaded.manifest.handlers.iter().any(|handler| handler.login != Login::Optional);
+        if has_login && sign_in::is_ambiguous(&path) && !visit.client.is_mail() {
+            return Err(Problem::bad_request(
+                "The path has a `.` or `..` part, a backslash, or two slashes at its start.",
+            ));
+        }
         let stored = |file: &Option<String>| visit.loaded.files.get_key_value(file.as_deref()?);
         let passes_on = |route: &Route| matches!(route, Route::Static { file, options, .. } if options.require_matching_file && stored(file).is_none());
         let route =

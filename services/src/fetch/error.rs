@@ -18,7 +18,7 @@ pub enum FetchError {
     BadUrl,
     #[error("apps have called each other {DEPTH_MAX} deep, which looks like a loop")]
     Loop,
-    #[error("its headers have over {HEAD_BYTES_MAX} bytes")]
+    #[error("its headers or its URL have over {HEAD_BYTES_MAX} bytes")]
     HeadTooLarge,
     #[error("its body has over {} MiB", REQUEST_BYTES_MAX >> 20)]
     RequestTooLarge,
@@ -50,6 +50,8 @@ impl FetchError {
             return known.clone();
         } else if io_error.is_some_and(|error| error.kind() == io::ErrorKind::ConnectionRefused) {
             return Self::ConnectionRefused;
+        } else if error.is::<tower::timeout::error::Elapsed>() {
+            return Self::ConnectTimedOut(super::CONNECT_TIME_MAX);
         }
         // An `io::Error` skips its inner error when asked for its source.
         let inner = io_error.and_then(io::Error::get_ref).map(|inner| inner as _).or(error.source());

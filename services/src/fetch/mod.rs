@@ -1,6 +1,7 @@
 //! URL Fetch: the one client through which all of an app's outbound HTTP goes. It follows no
 //! redirect, so each one comes back as a new request and meets the guard again.
 
+mod connection;
 mod connector;
 mod error;
 mod guard;
@@ -15,19 +16,22 @@ use http::{HeaderValue, Method, Request, Response, Uri};
 use http_body::Frame;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Limited, StreamBody};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::{HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use parking_lot::Mutex;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
+use tower::timeout::Timeout;
+use tower::util::BoxCloneSyncService;
 use url::Url;
 
 use crate::error::quoted;
 use crate::local_apps::{BoxError, Caller, Link, Stream};
 use crate::{Code, Result};
-use connector::Connector;
+use connection::Connection;
+use connector::{CONNECT_TIME_MAX, Connector};
 pub use error::FetchError;
 pub use guard::Exception;
 
@@ -47,7 +51,7 @@ const INBOUND_APP_ID: HeaderName = HeaderName::from_static("x-appengine-inbound-
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
 pub type ResponseBody = UnsyncBoxBody<Bytes, FetchError>;
-type Pool = Client<HttpsConnector<Connector>, Stream>;
+type Pool = Client<BoxCloneSyncService<Uri, MaybeHttpsStream<Connection>, BoxError>, Stream>;
 
 pub struct Fetch(Arc<Shared>);
 
@@ -102,11 +106,16 @@ impl Fetch {
 
     fn client(&self, app: Option<String>) -> Arc<AppFetch> {
         let connections_max = self.0.app_connections_max();
+        // Apps cannot use up what the node needs to sign people in.
+        let limits = |own, shared: &Arc<Semaphore>| {
+            let fresh = || Arc::new(Semaphore::new(own));
+            [fresh(), if app.is_some() { shared.clone() } else { fresh() }]
+        };
         let connector = Connector {
             shared: self.0.clone(),
             is_guarded: app.is_some(),
-            connections: Semaphore::new(connections_max).into(),
-            lookups: Semaphore::new(LOOKUPS_MAX / APP_SHARE).into(),
+            connections: limits(connections_max, &self.0.connections),
+            lookups: limits(LOOKUPS_MAX / APP_SHARE, &self.0.lookups),
         };
         // Few enough to leave room for the idle connections.
         let requests = Semaphore::new(connections_max.div_ceil(4)).into();
@@ -165,9 +174,12 @@ impl AppFetch {
         let tls = shared.tls.get_or_init(|| blocking(tls_settings)).await;
         let mut pool = self.pool.lock();
         // hyper bounds idle connections only by host. Dropping the pool closes them all.
-        pool.take_if(|_| self.connector.connections.available_permits() < shared.app_connections_max() / 2);
+        pool.take_if(|_| {
+            self.connector.connections[0].available_permits() < shared.app_connections_max() / 2
+        });
         let start = || {
             let connector = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
+            let connector = connector.enable_all_versions().wrap_connector(self.connector.clone());
             Client::builder(TokioExecutor::new())
                 .pool_timer(TokioTimer::new())
                 .pool_idle_timeout(IDLE_MAX)
@@ -175,7 +187,7 @@ impl AppFetch {
                 .http2_initial_stream_window_size(UNREAD_BYTES_MAX)
                 // So that a response that nobody reads holds up no other.
                 .http2_initial_connection_window_size(i32::MAX as u32)
-                .build(connector.enable_all_versions().wrap_connector(self.connector.clone()))
+                .build(BoxCloneSyncService::new(Timeout::new(connector, CONNECT_TIME_MAX)))
         };
         pool.get_or_insert_with(start).clone()
     }
@@ -209,7 +221,7 @@ fn check(request: &Request<Stream>) -> Result<(), FetchError> {
         headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
     if request.method() == Method::CONNECT {
         Err(FetchError::MethodRefused)
-    } else if header_bytes + request.method().as_str().len() > HEAD_BYTES_MAX {
+    } else if (header_bytes + request.method().as_str().len()).max(url.to_string().len()) > HEAD_BYTES_MAX {
         Err(FetchError::HeadTooLarge)
     } else if declared_bytes.is_some_and(|bytes| bytes > REQUEST_BYTES_MAX as u64) {
         Err(FetchError::RequestTooLarge)

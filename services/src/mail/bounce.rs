@@ -1,6 +1,6 @@
 //! The form that tells an app of recipients who will never get its message.
 
-use mail_parser::{HeaderName, MessageParser};
+use mailparse::{MailAddr, MailHeaderMap};
 
 use super::record::Record;
 
@@ -9,16 +9,16 @@ const QUOTED_BYTES_MAX: usize = 128 << 10;
 
 /// It has App Engine's fields, and `original-id` and `failed-recipients` too.
 pub fn form(original: &Record, message: &[u8], refusals: &[(String, String)]) -> String {
-    let message = &message[..message.len().min(QUOTED_BYTES_MAX)];
-    let parsed = MessageParser::new().parse(message).unwrap_or_default();
-    let addresses_in = |header: HeaderName| {
-        let mailboxes = parsed
-            .header(header)
-            .and_then(|value| value.as_address())
-            .into_iter()
-            .flat_map(|list| list.iter());
-        mailboxes.filter_map(|mailbox| mailbox.address()).collect::<Vec<_>>().join(", ")
+    let parsed = mailparse::parse_mail(message).ok();
+    let addresses_in = |header| {
+        let list = parsed
+            .as_ref()
+            .and_then(|parsed| mailparse::addrparse_header(parsed.headers.get_first_header(header)?).ok());
+        let address = |entry| if let MailAddr::Single(single) = entry { Some(single.addr) } else { None };
+        list.into_iter().flat_map(|list| list.into_inner()).filter_map(address).collect::<Vec<_>>().join(", ")
     };
+    let body = parsed.as_ref().and_then(|parsed| parsed.parts().find(|part| part.subparts.is_empty()));
+    let text = body.and_then(|body| body.get_body().ok()).unwrap_or_default();
     let bcc: Vec<_> =
         original.recipients.iter().filter(|each| each.is_bcc).map(|each| &*each.address).collect();
     let failed: Vec<_> = refusals.iter().map(|(address, _)| &**address).collect();
@@ -26,11 +26,11 @@ pub fn form(original: &Record, message: &[u8], refusals: &[(String, String)]) ->
     let fields = [
         ("original-id", &*original.id.to_string()),
         ("original-from", &original.from),
-        ("original-to", &addresses_in(HeaderName::To)),
-        ("original-cc", &addresses_in(HeaderName::Cc)),
+        ("original-to", &addresses_in("To")),
+        ("original-cc", &addresses_in("Cc")),
         ("original-bcc", &bcc.join(", ")),
         ("original-subject", &original.subject),
-        ("original-text", &parsed.body_text(0).unwrap_or_default()),
+        ("original-text", &text[..text.floor_char_boundary(QUOTED_BYTES_MAX)]),
         ("notification-from", "mailer-daemon"),
         ("notification-to", &original.from),
         ("notification-cc", ""),
@@ -38,7 +38,7 @@ pub fn form(original: &Record, message: &[u8], refusals: &[(String, String)]) ->
         ("notification-subject", "Delivery failed"),
         ("notification-text", &causes),
         ("failed-recipients", &failed.join(", ")),
-        ("raw-message", &String::from_utf8_lossy(message)),
+        ("raw-message", &String::from_utf8_lossy(&message[..message.len().min(QUOTED_BYTES_MAX)])),
     ];
     serde_urlencoded::to_string(fields).expect("they are pairs of text")
 }

@@ -275,6 +275,10 @@ fn attachment_part(
     }
     let media_type =
         media_type.unwrap_or_else(|| mime_guess::from_ext(extension).first_or_octet_stream().to_string());
+    // RFC 2046 forbids base64 for these, and nothing else carries any bytes unchanged.
+    let is_composite =
+        ["message/", "multipart/"].iter().any(|kind| media_type.to_ascii_lowercase().starts_with(kind));
+    let media_type = if is_composite { "application/octet-stream".into() } else { media_type };
     check_line("a media type", &media_type, NAME_BYTES_MAX)?;
     let media_type = ContentType::parse(&media_type).map_err(|_| {
         Code::Invalid.because(format!("{} is not a media type, such as image/png", quoted(&media_type)))

@@ -6,11 +6,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
+use futures_util::TryStreamExt;
 use gale_machine::Micros;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{Request, StatusCode};
-use http_body_util::{BodyExt, Full};
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::record::{Fate, Kind, MessageId, Recipient, Record};
@@ -22,10 +23,6 @@ use crate::logs::Level;
 pub(super) const GIVE_UP_AFTER: Duration = Duration::from_secs(3 * 24 * 3600);
 const PAUSE_MIN: Duration = Duration::from_secs(1);
 const PAUSE_MAX: Duration = Duration::from_secs(15 * 60);
-/// For each lane, of all apps' messages that are in memory to be delivered.
-pub(super) const CARRIED_MIB_MAX: usize = 256;
-/// By lane. It makes for eight connections to the relay, and 256 requests to apps.
-const CARRIED_MIB_MIN: [u32; 2] = [32, 1];
 const PATH_SEGMENT: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'@').remove(b'.').remove(b'-').remove(b'_').remove(b'+');
 
@@ -52,11 +49,24 @@ impl Post {
         let Some(mut record) = store.record(self.owner, id).await?.filter(Record::is_waiting) else {
             return Ok(true);
         };
-        let weight_mib = record.size_bytes.div_ceil(1 << 20).max(CARRIED_MIB_MIN[lane]);
-        let _room = self.shared.carried_mib[lane].acquire_many(weight_mib).await;
-        let message = Bytes::from(store.message(&record).await?);
+        let _connection =
+            if record.kind == Kind::Outbound { Some(self.shared.connections.acquire().await) } else { None };
+        let _under_way = self.shared.attempts.read().await;
+        if self.closed.is_cancelled() {
+            return Ok(true);
+        }
         let weight_before = record.weight_bytes();
-        let fates = self.deliver(&record, &message).await;
+        let waiting: Vec<_> =
+            record.recipients.iter().filter(|each| each.is_waiting()).map(|each| &*each.address).collect();
+        let (mut fates, mut message) = (Vec::new(), Vec::new());
+        if let (Kind::Outbound, Some(relay)) = (record.kind, &self.shared.relay) {
+            message = store.message(&record).await?;
+            fates = relay.send(&record.from, &waiting, &message).await;
+        } else {
+            for address in waiting {
+                fates.push(self.call_app(&record, address).await);
+            }
+        }
         let refusals = self.settle(&mut record, fates);
         // Were this to give up, the next attempt would send again what has been accepted.
         for pause in pauses() {
@@ -69,20 +79,8 @@ impl Post {
         Ok(!record.is_waiting())
     }
 
-    async fn deliver(&self, record: &Record, message: &Bytes) -> Vec<Fate> {
-        let waiting: Vec<_> =
-            record.recipients.iter().filter(|each| each.is_waiting()).map(|each| &*each.address).collect();
-        if let (Kind::Outbound, Some(relay)) = (record.kind, &self.shared.relay) {
-            return relay.send(&record.from, &waiting, message).await;
-        }
-        let mut fates = Vec::new();
-        for address in waiting {
-            fates.push(self.call_app(record, address, message.clone()).await);
-        }
-        fates
-    }
-
-    async fn call_app(&self, record: &Record, address: &str, message: Bytes) -> Fate {
+    /// The message is streamed, so an app that is slow to take it holds little of the node's memory.
+    async fn call_app(&self, record: &Record, address: &str) -> Fate {
         let apps = self.shared.local_apps.get();
         let Some((url, apps)) = apps.and_then(|apps| Some((apps.url_of(&record.app, self.owner)?, apps)))
         else {
@@ -92,9 +90,11 @@ impl Post {
             Kind::Bounce => ("/_ah/bounce".into(), "application/x-www-form-urlencoded"),
             _ => (format!("/_ah/mail/{}", utf8_percent_encode(address, PATH_SEGMENT)), "message/rfc822"),
         };
-        let request =
-            Request::post(url + &path).header(CONTENT_TYPE, media_type).header(CONTENT_LENGTH, message.len());
-        let body = Full::new(message).map_err(|never| match never {}).boxed_unsync();
+        let request = Request::post(url + &path)
+            .header(CONTENT_TYPE, media_type)
+            .header(CONTENT_LENGTH, record.size_bytes);
+        let body =
+            StreamBody::new(self.shared.store.pieces(record).map_ok(Frame::data).err_into()).boxed_unsync();
         let response = apps.call(request.body(body).expect("the path is encoded"), Caller::Mail).await;
         let (status, mut body) = (response.status(), response.into_body());
         // Leaving early would stop an app that answers first and works afterwards.

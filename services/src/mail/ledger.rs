@@ -7,7 +7,7 @@ use super::store::QuotaUse;
 use crate::{Code, Result};
 
 /// In each direction, of messages that are waiting, kept or failed.
-const STORED_BYTES_MAX: u64 = 2 << 30;
+pub const STORED_BYTES_MAX: u64 = 2 << 30;
 const DAY_MICROS: Micros = 24 * 3600 * 1_000_000;
 
 #[derive(Default)]
@@ -23,14 +23,8 @@ impl Ledger {
         MessageId(self.last_id)
     }
 
-    pub fn check_room(&self, record: &Record) -> Result<()> {
-        if self.stored_bytes[record.lane()] + record.weight_bytes() > STORED_BYTES_MAX {
-            let limit_gib = STORED_BYTES_MAX >> 30;
-            return Err(
-                Code::OverQuota.because(format!("the app has {limit_gib} GiB of mail that is not delivered"))
-            );
-        }
-        Ok(())
+    pub fn has_room_for(&self, record: &Record) -> bool {
+        self.stored_bytes[record.lane()] + record.weight_bytes() <= STORED_BYTES_MAX
     }
 
     pub fn count(&mut self, record: &Record) {

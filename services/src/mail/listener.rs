@@ -1,13 +1,15 @@
 //! The SMTP server for inbound mail. It takes mail only for this node's apps, and so never relays.
 
+use std::collections::HashMap;
 use std::io;
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
 use gale_entities::OwnerId;
-use mail_parser::MessageParser;
+use mailparse::MailHeaderMap;
+use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -15,7 +17,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::record::{Kind, Recipient, Record};
 use super::{MESSAGE_BYTES_MAX, Mail};
 use crate::email::Address;
-use crate::{Code, Result};
+use crate::{Code, Result, subscriber_of};
 
 const COMMAND_BYTES_MAX: u64 = 2048;
 /// A longer line of a message is read in pieces.
@@ -27,6 +29,8 @@ const SILENCE_MAX: Duration = Duration::from_secs(60);
 const MESSAGE_TIME_MAX: Duration = Duration::from_secs(600);
 /// Of all the messages that are arriving.
 const BUFFERED_BYTES_MAX: usize = 256 << 20;
+const CLIENT_BUFFERED_BYTES_MAX: usize = 64 << 20;
+const CLIENT_CONNECTIONS_MAX: usize = 32;
 const SUBJECT_BYTES_MAX: usize = 500;
 const TOO_LARGE: &str = "552 5.3.4 The message is too large";
 
@@ -34,12 +38,15 @@ pub struct SmtpServer {
     mail: Arc<Mail>,
     domain: String,
     room: Semaphore,
+    /// Each connection holds its client's share of the room.
+    clients: Mutex<HashMap<IpAddr, Weak<Semaphore>>>,
 }
 
 struct Conversation<'a, S> {
     server: &'a SmtpServer,
     stream: BufReader<S>,
     client: IpAddr,
+    client_room: &'a Semaphore,
     envelope: Option<Envelope>,
 }
 
@@ -51,7 +58,12 @@ struct Envelope {
 
 impl SmtpServer {
     pub fn new(mail: Arc<Mail>, domain: &str) -> Self {
-        Self { mail, domain: domain.into(), room: Semaphore::new(BUFFERED_BYTES_MAX) }
+        Self {
+            mail,
+            domain: domain.into(),
+            room: Semaphore::new(BUFFERED_BYTES_MAX),
+            clients: Mutex::default(),
+        }
     }
 
     pub async fn converse(
@@ -59,8 +71,17 @@ impl SmtpServer {
         stream: impl AsyncRead + AsyncWrite + Unpin,
         client: IpAddr,
     ) -> io::Result<()> {
-        let mut conversation =
-            Conversation { server: self, stream: BufReader::new(stream), client, envelope: None };
+        let client_room = &self.room_of(client);
+        let mut conversation = Conversation {
+            server: self,
+            stream: BufReader::new(stream),
+            client,
+            client_room,
+            envelope: None,
+        };
+        if Arc::strong_count(client_room) > CLIENT_CONNECTIONS_MAX {
+            return conversation.reply("421 4.7.0 You have too many connections").await;
+        }
         conversation.reply(&format!("220 {} ESMTP Gale", self.domain)).await?;
         for _ in 0..COMMANDS_MAX {
             let mut line = Vec::new();
@@ -77,10 +98,19 @@ impl SmtpServer {
         conversation.reply("421 4.7.0 That is enough for one connection").await
     }
 
+    fn room_of(&self, client: IpAddr) -> Arc<Semaphore> {
+        let mut clients = self.clients.lock();
+        clients.retain(|_, room| room.strong_count() > 0);
+        let known = clients.entry(subscriber_of(client)).or_default();
+        let room = known.upgrade().unwrap_or_else(|| Semaphore::new(CLIENT_BUFFERED_BYTES_MAX).into());
+        *known = Arc::downgrade(&room);
+        room
+    }
+
     /// If this fails for one app, the client sends it again, and the others get it twice.
     async fn store(&self, envelope: Envelope, message: Bytes) -> Result<()> {
-        let head = MessageParser::new().parse_headers(&message[..message.len().min(PIECE_BYTES as usize)]);
-        let subject = head.as_ref().and_then(|head| head.subject()).unwrap_or_default();
+        let head = mailparse::parse_headers(&message[..message.len().min(PIECE_BYTES as usize)]).ok();
+        let subject = head.and_then(|(headers, _)| headers.get_first_value("Subject")).unwrap_or_default();
         let mut recipients = envelope.recipients;
         recipients.sort_by(|(_, left), (_, right)| left.0.cmp(&right.0));
         for of_app in recipients.chunk_by(|(_, left), (_, right)| left == right) {
@@ -190,7 +220,7 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Conversation<'a, S> {
     async fn read_message(
         &mut self,
         mut message: Vec<u8>,
-    ) -> io::Result<Result<(Vec<u8>, Vec<SemaphorePermit<'a>>), &'static str>> {
+    ) -> io::Result<Result<(Vec<u8>, Vec<[SemaphorePermit<'a>; 2]>), &'static str>> {
         let (deadline, size_max) = (Instant::now() + MESSAGE_TIME_MAX, MESSAGE_BYTES_MAX + message.len());
         let (mut piece, mut last_two, mut room, mut refusal) = (Vec::new(), *b"\r\n", Vec::new(), None);
         loop {
@@ -205,9 +235,11 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Conversation<'a, S> {
             };
             last_two = piece.last_chunk().copied().unwrap_or([last_two[1], piece[0]]);
             while refusal.is_none() && message.len() + text.len() > room.len() * PIECE_BYTES as usize {
-                match self.server.room.try_acquire_many(PIECE_BYTES as u32) {
-                    Ok(more) => room.push(more),
-                    Err(_) => refusal = Some("452 4.3.1 Too much mail is arriving; try again later"),
+                match [&self.server.room, self.client_room]
+                    .map(|room| room.try_acquire_many(PIECE_BYTES as u32))
+                {
+                    [Ok(of_node), Ok(of_client)] => room.push([of_node, of_client]),
+                    _ => refusal = Some("452 4.3.1 Too much mail is arriving; try again later"),
                 }
             }
             refusal = refusal.or((message.len() + text.len() > size_max).then_some(TOO_LARGE));

@@ -5,6 +5,7 @@ mod compose;
 mod courier;
 mod ledger;
 mod listener;
+mod post;
 mod record;
 mod relay;
 mod store;
@@ -15,21 +16,20 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bytes::Bytes;
 use gale_bigtable::Bigtable;
 use gale_entities::OwnerId;
 use gale_machine::{Micros, blocking, random_id};
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{RwLock, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::email::{Address, Pattern};
 use crate::local_apps::Link;
-use crate::logs::{Event, Level, Logs, RequestId, Source};
+use crate::logs::{Level, Logs};
 use crate::{Code, Result};
 pub use compose::{Attachment, Mailbox, Message};
-use ledger::Ledger;
 pub use listener::SmtpServer;
+use post::Post;
 pub use record::{Fate, Kind, MessageId, Recipient, Record};
 use relay::Relay;
 pub use relay::{RelaySettings, Tls};
@@ -38,8 +38,7 @@ use store::Store;
 /// App Engine's limit.
 const MESSAGE_BYTES_MAX: usize = 31_500_000;
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
-/// By lane: half of the node's connections to the relay, and a few of the app's instances.
-const APP_TURNS: [usize; 2] = [4, 4];
+const RELAY_CONNECTIONS_MAX: usize = 8;
 
 pub struct Mail {
     shared: Arc<Shared>,
@@ -53,17 +52,9 @@ struct Shared {
     relay: Option<Relay>,
     local_apps: Link,
     logs: Arc<Logs>,
-    carried_mib: [Semaphore; 2],
-}
-
-/// One app's mail.
-struct Post {
-    shared: Arc<Shared>,
-    owner: OwnerId,
-    /// Held to write any of the app's rows.
-    ledger: Arc<tokio::sync::Mutex<Ledger>>,
-    turns: [Semaphore; 2],
-    closed: CancellationToken,
+    connections: Semaphore,
+    /// Each attempt at a delivery holds it for reading.
+    attempts: RwLock<()>,
 }
 
 /// What the operator lets an app send.
@@ -93,9 +84,11 @@ impl Mail {
     ) -> Result<Self> {
         let store = Store::open(bigtable).await?;
         let relay = relay.map(|settings| Relay::new(settings, domain));
-        let carried_mib = [courier::CARRIED_MIB_MAX; 2].map(Semaphore::new);
-        let (shared, closed) =
-            (Arc::new(Shared { store, relay, local_apps, logs, carried_mib }), CancellationToken::new());
+        let (connections, attempts) = (Semaphore::new(RELAY_CONNECTIONS_MAX), RwLock::default());
+        let (shared, closed) = (
+            Arc::new(Shared { store, relay, local_apps, logs, connections, attempts }),
+            CancellationToken::new(),
+        );
         let mail = Self { shared, posts: Mutex::default(), _closes: closed.clone().drop_guard(), closed };
         let count = |record: Record| {
             mail.post(record.owner).ledger.try_lock().expect("no message is under way yet").count(&record);
@@ -147,6 +140,32 @@ impl Mail {
         Ok(Some((record, message)))
     }
 
+    pub async fn retry(&self, owner: OwnerId, id: MessageId) -> Result<()> {
+        let post = self.post(owner);
+        let _unchanging = post.ledger.lock().await;
+        let record = self.shared.store.record(owner, id).await?.filter(Record::has_failed);
+        let mut record = record
+            .ok_or_else(|| Code::Invalid.because(format!("the app has no mail {id} that has failed")))?;
+        record
+            .recipients
+            .iter_mut()
+            .filter(|each| each.fate != Fate::Accepted)
+            .for_each(|each| each.fate = Fate::Untried);
+        let mut change = self.shared.store.change(owner);
+        change.update(&record)?;
+        change.write().await?;
+        if self.is_due(&record) {
+            post.dispatch(&record);
+        }
+        Ok(())
+    }
+
+    /// Lets the attempts under way finish, and starts no more, so that a clean stop repeats no message.
+    pub async fn drain(&self) {
+        let _idle = self.shared.attempts.write().await;
+        self.closed.cancel();
+    }
+
     /// Deletes what is over 30 days old, unless it is still being delivered.
     pub async fn collect_garbage(&self) -> Result<()> {
         let (store, mut old) = (&self.shared.store, Vec::new());
@@ -159,12 +178,10 @@ impl Mail {
         };
         store.visit(None, gather).await?;
         for (owner, id) in old {
-            let (post, mut change) = (self.post(owner), store.change(owner));
+            let post = self.post(owner);
             let mut ledger = post.ledger.lock().await;
-            if let Some(record) = store.record(owner, id).await? {
-                change.delete(&record)?;
-                change.write().await?;
-                ledger.release(record.lane(), record.weight_bytes());
+            if let Some(record) = store.record(owner, id).await?.filter(|record| !self.is_due(record)) {
+                post.delete(&mut ledger, &[record]).await?;
             }
         }
         Ok(())
@@ -181,16 +198,7 @@ impl Mail {
     }
 
     fn post(&self, owner: OwnerId) -> Arc<Post> {
-        let open = || {
-            let (shared, closed) = (self.shared.clone(), self.closed.child_token());
-            Arc::new(Post {
-                shared,
-                owner,
-                ledger: Arc::default(),
-                turns: APP_TURNS.map(Semaphore::new),
-                closed,
-            })
-        };
+        let open = || Post::new(self.shared.clone(), owner, self.closed.child_token());
         self.posts.lock().entry(owner).or_insert_with(open).clone()
     }
 }
@@ -198,7 +206,8 @@ impl Mail {
 impl Shared {
     /// What was kept for want of a relay goes to the one that comes later, unless it is stale by then.
     fn is_due(&self, record: &Record) -> bool {
-        let is_stale = record.attempts == 0
+        let is_stale = record.was_kept
+            && record.attempts == 0
             && self.store.now() - record.created > courier::GIVE_UP_AFTER.as_micros() as Micros;
         record.is_waiting() && (record.kind != Kind::Outbound || (self.relay.is_some() && !is_stale))
     }
@@ -214,7 +223,9 @@ impl AppMail {
         let (post, domain) = (&self.post, self.policy.domain.clone());
         let now = SystemTime::UNIX_EPOCH + Duration::from_micros(post.shared.store.now() as u64);
         let message_id = format!("{:016x}{:016x}@{domain}", random_id(), random_id());
-        let composed = blocking(move || compose::compose(message, &domain, &message_id, now)).await?;
+        let turn = post.composing.clone().acquire_owned().await;
+        let composed =
+            blocking(move || (compose::compose(message, &domain, &message_id, now), drop(turn)).0).await?;
         self.check_sender(&composed.from, user)?;
         let recipient = |address: &Address| Recipient::new(address, composed.bcc.contains(address));
         let record = Record {
@@ -250,61 +261,5 @@ impl AppMail {
         Err(Code::NotAllowed.because(format!(
             "the app may not send as {from}; use an address at {domain}, or add it to `senders` under [apps.{app}] in gale.toml"
         )))
-    }
-}
-
-impl Post {
-    fn blank_record(&self, app: &str, kind: Kind) -> Record {
-        Record {
-            owner: self.owner,
-            app: app.into(),
-            id: MessageId(0),
-            kind,
-            created: self.shared.store.now(),
-            from: String::new(),
-            recipients: Vec::new(),
-            subject: String::new(),
-            size_bytes: 0,
-            attempts: 0,
-        }
-    }
-
-    /// Gives the record its id and size, stores it, and starts its delivery.
-    async fn accept(
-        self: &Arc<Self>,
-        mut record: Record,
-        message: Bytes,
-        daily_quota: Option<u64>,
-    ) -> Result<MessageId> {
-        let (post, mut ledger) = (self.clone(), self.ledger.clone().lock_owned().await);
-        // A task, so that a caller who leaves cannot strand a stored message without a courier.
-        let accept = async move {
-            let store = &post.shared.store;
-            (record.id, record.size_bytes) = (ledger.next_id(record.created), message.len() as u32);
-            ledger.check_room(&record)?;
-            let mut change = store.change(post.owner);
-            if let Some(daily_quota) = daily_quota {
-                change.set_quota_use(ledger::spend_quota(
-                    store.quota_use(post.owner).await?,
-                    &record,
-                    daily_quota,
-                )?)?;
-            }
-            change.add(&record, &message)?;
-            change.write().await?;
-            ledger.count(&record);
-            if post.shared.is_due(&record) {
-                post.dispatch(&record);
-            }
-            Ok(record.id)
-        };
-        tokio::spawn(accept)
-            .await
-            .unwrap_or_else(|error| Err(Code::OutcomeUnknown.because(error.to_string())))
-    }
-
-    fn log(&self, level: Level, text: &str) {
-        let event = Event::Message { level, text: text.into() };
-        self.shared.logs.for_app(self.owner).write(&Source::default(), RequestId::default(), event);
     }
 }

@@ -27,6 +27,8 @@ pub struct Record {
     pub subject: String,
     pub size_bytes: u32,
     pub attempts: u32,
+    /// The node had no relay when the app sent it.
+    pub(super) was_kept: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,6 +57,10 @@ pub enum Fate {
 impl Record {
     pub fn is_waiting(&self) -> bool {
         self.recipients.iter().any(Recipient::is_waiting)
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        !self.is_waiting() && !self.is_delivered()
     }
 
     /// If so, only the record is still stored.

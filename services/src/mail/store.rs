@@ -7,6 +7,8 @@
 //! 'q' owner:u64                     how much of its quota the app has used
 //! ```
 
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use gale_bigtable::{Batch, Bigtable, Column, Family, Retention, RowRange, Scan, Table};
 use gale_entities::OwnerId;
 use gale_machine::{Format, Micros};
@@ -62,15 +64,21 @@ impl Store {
         Ok(self.get(&prefix(QUOTA, owner)).await?.unwrap_or_default())
     }
 
+    pub fn pieces(&self, record: &Record) -> impl Stream<Item = Result<Bytes>> + Send + use<> {
+        let table = self.0.clone();
+        stream::iter(piece_rows(record)).then(move |row| {
+            let table = table.clone();
+            async move {
+                let piece = table.get(&row, COLUMN, Micros::MAX).await?;
+                Ok(Bytes::copy_from_slice(
+                    piece.ok_or_else(|| Code::Internal.because("the message is gone"))?.value(),
+                ))
+            }
+        })
+    }
+
     pub async fn message(&self, record: &Record) -> Result<Vec<u8>> {
-        let mut message = Vec::with_capacity(record.size_bytes as usize);
-        for row in piece_rows(record) {
-            let piece = self.0.get(&row, COLUMN, Micros::MAX).await?;
-            message.extend_from_slice(
-                piece.ok_or_else(|| Code::Internal.because("the message is gone"))?.value(),
-            );
-        }
-        Ok(message)
+        Ok(self.pieces(record).try_collect::<Vec<_>>().await?.concat())
     }
 
     /// Those of one app or of all, for as long as `visit` gives true.

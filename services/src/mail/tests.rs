@@ -97,3 +97,30 @@ async fn old_mail_and_a_deleted_apps_mail_go_and_no_other() {
     mail.erase(OwnerId(2)).await.unwrap();
     assert_eq!((ids(&mail, APP).await, ids(&mail, OwnerId(2)).await), (vec![recent], vec![]));
 }
+
+#[tokio::test]
+async fn when_the_room_is_full_failed_mail_gives_way_and_waiting_mail_does_not() {
+    let mail = open(&SimulatedDisk::default(), &clock(), None).await;
+    let post = mail.post(APP);
+    let mut stored = Vec::new();
+    for fate in [Fate::Untried, Fate::Refused("no".into())] {
+        // Records alone, which claim a size that would take too long to write.
+        let mut ledger = post.ledger.lock().await;
+        let recipients = vec![Recipient { fate, ..Recipient::new("a@a.example", false) }];
+        let record = Record {
+            id: ledger.next_id(1),
+            recipients,
+            size_bytes: 1 << 30,
+            ..post.blank_record("app", Kind::Outbound)
+        };
+        let mut change = mail.shared.store.change(APP);
+        change.update(&record).unwrap();
+        change.write().await.unwrap();
+        ledger.count(&record);
+        stored.push(record);
+    }
+    let sent = send(&mail, APP, 0).await.unwrap();
+    assert_eq!(ids(&mail, APP).await, [sent, stored[0].id]);
+    post.ledger.lock().await.count(&stored[0]);
+    assert_eq!(send(&mail, APP, 0).await.unwrap_err().code, Code::OverQuota);
+}

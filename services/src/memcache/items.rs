@@ -9,6 +9,7 @@ use hashlink::linked_hash_map::RawEntryMut;
 
 /// What the map and the allocator spend on an item, beside its key and its value.
 const ITEM_OVERHEAD_BYTES: usize = 160;
+const UNUSED_NODES_KEPT: usize = 64;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Item {
@@ -76,6 +77,7 @@ pub(super) struct Items {
     slots: Slots,
     pub size_bytes: usize,
     pub now: Micros,
+    count_peak: usize,
     last_version: u64,
     hits: u64,
     misses: u64,
@@ -178,8 +180,14 @@ impl Items {
         {
             self.size_bytes -= slot.size_bytes(&key);
         }
-        if self.slots.len() < self.slots.capacity() / 8 {
+    }
+
+    /// The map keeps the nodes of removed items, and nothing counts those.
+    pub fn free_unused(&mut self) {
+        self.count_peak = self.count_peak.max(self.slots.len());
+        if self.count_peak > 2 * self.slots.len() + UNUSED_NODES_KEPT {
             self.slots.shrink_to_fit();
+            self.count_peak = self.slots.len();
         }
     }
 
@@ -227,4 +235,23 @@ impl Slot {
 
 pub(super) fn parse_decimal<T: std::str::FromStr>(digits: &[u8]) -> Option<T> {
     str::from_utf8(digits).ok()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn deleted_items_leave_no_memory_behind() {
+        let (mut items, keys) = (Items::default(), (0..10_000_u32).map(u32::to_be_bytes));
+        for key in keys.clone() {
+            items.store(Policy::Set, &key, [].into(), 0, Micros::MAX);
+            items.free_unused();
+        }
+        for key in keys {
+            items.delete(&key, None);
+            items.free_unused();
+        }
+        assert!(items.slots.capacity() < 200, "{}", items.slots.capacity());
+    }
 }

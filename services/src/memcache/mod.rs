@@ -192,6 +192,7 @@ impl Shared {
         items.now = self.clock.now();
         let outcome = operate(&mut items);
         if items.size_bytes != before {
+            items.free_unused();
             share.size_bytes.store(items.size_bytes, Relaxed);
             self.used_bytes.fetch_add(items.size_bytes.wrapping_sub(before), Relaxed);
         }

@@ -5,6 +5,7 @@ use gale_entities::{Database, Key, Mutation};
 use gale_machine::{Format, Micros, random_id};
 use serde::{Deserialize, Serialize};
 
+use super::User;
 use super::tokens::random_bytes;
 use crate::Result;
 use crate::email::Address;
@@ -25,10 +26,16 @@ pub struct Account {
     pub(super) stamp: u64,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Source {
-    Password { hash: String },
-    Provider { issuer: String },
+    Password {
+        hash: String,
+    },
+    /// `is_outsider` if the domain of the address does not manage the account.
+    Provider {
+        issuer: String,
+        is_outsider: bool,
+    },
 }
 
 pub(super) struct Accounts(Records);
@@ -36,6 +43,11 @@ pub(super) struct Accounts(Records);
 impl Account {
     pub(super) fn new(id: String, email: Address, source: Source, now: Micros) -> Self {
         Self { id, email, source, is_admin: false, created: now, stamp: random_id() }
+    }
+
+    pub fn user(&self) -> User {
+        let is_outsider = matches!(self.source, Source::Provider { is_outsider: true, .. });
+        User { id: self.id.clone(), email: self.email.clone(), is_admin: self.is_admin, is_outsider }
     }
 
     pub(super) fn name(&self) -> String {

@@ -32,6 +32,8 @@ pub struct Identity {
     email_verified: Value,
     nonce: Option<String>,
     azp: Option<String>,
+    /// The organisation that manages a Google account.
+    hd: Option<String>,
 }
 
 pub fn verify(token: &str, keys: &KeySet, expected: &Expected) -> Result<Identity, String> {
@@ -70,6 +72,12 @@ pub fn verify(token: &str, keys: &KeySet, expected: &Expected) -> Result<Identit
 impl Identity {
     pub fn is_complete(&self) -> bool {
         self.email.is_some() && !self.email_verified.is_null()
+    }
+
+    /// Anyone can make a personal Google account with an address of their employer's, and keep it
+    /// after they leave.
+    pub fn is_outside_its_domain(&self, issuer: &str, email: &Address) -> bool {
+        issuer == GOOGLE[0] && self.hd.is_none() && email.domain() != "gmail.com"
     }
 
     pub fn verified_email(&self, trusts_silence: bool) -> Result<Address> {
@@ -133,6 +141,23 @@ mod tests {
         {
             assert!(check(Algorithm::EdDSA, &key(2), &claims(name, value)).is_err(), "{name}");
         }
+    }
+
+    #[test]
+    fn a_personal_google_account_is_not_its_domains() {
+        let is_outside = |issuer, email, hd: Value| {
+            Identity::deserialize(json!({"sub": "1", "hd": hd}))
+                .unwrap()
+                .is_outside_its_domain(issuer, &Address::parse(email).unwrap())
+        };
+        assert!(
+            is_outside(GOOGLE[0], "a@b.example", Value::Null)
+                && !is_outside(GOOGLE[0], "a@b.example", json!("b.example"))
+        );
+        assert!(
+            !is_outside(GOOGLE[0], "a@gmail.com", Value::Null)
+                && !is_outside(EXPECTED.issuer, "a@b.example", Value::Null)
+        );
     }
 
     #[test]

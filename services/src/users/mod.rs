@@ -29,6 +29,8 @@ pub use tokens::{Tokens, random_text};
 /// An app's own routes for signing in and out. Both take `?continue=`.
 pub const LOGIN_PATH: &str = "/_ah/login";
 pub const LOGOUT_PATH: &str = "/_ah/logout";
+/// It must fit in a cookie, with the rest of a sign-in. A longer one becomes `/`.
+pub const DESTINATION_BYTES_MAX: usize = 2000;
 
 #[derive(Clone, Debug)]
 pub struct User {
@@ -36,6 +38,16 @@ pub struct User {
     pub id: String,
     pub email: Address,
     pub is_admin: bool,
+    is_outsider: bool,
+}
+
+impl User {
+    /// One whom their address's domain does not vouch for must be listed by address.
+    pub fn is_in(&self, patterns: &[Pattern]) -> bool {
+        let mut counted =
+            patterns.iter().filter(|pattern| !self.is_outsider || matches!(pattern, Pattern::Address(_)));
+        counted.any(|pattern| self.email.is_in(std::slice::from_ref(pattern)))
+    }
 }
 
 /// What a sign-in's cookie holds.
@@ -99,12 +111,15 @@ impl Users {
     /// The account is read each time, so that removing it ends its sign-ins at once.
     pub async fn user_of(&self, pass: &Pass) -> Result<Option<User>> {
         Ok(match (&pass.proof, &self.method) {
-            (&Proof::Development { is_admin }, Method::Development) => {
-                Some(User { id: stable_id("", &pass.sub), email: Address::parse(&pass.sub)?, is_admin })
-            }
+            (&Proof::Development { is_admin }, Method::Development) => Some(User {
+                id: stable_id("", &pass.sub),
+                email: Address::parse(&pass.sub)?,
+                is_admin,
+                is_outsider: false,
+            }),
             (&Proof::Stamp(stamp), _) => (self.accounts.get(&pass.sub).await?)
                 .filter(|account| account.stamp == stamp && self.admits(account))
-                .map(|Account { id, email, is_admin, .. }| User { id, email, is_admin }),
+                .map(|account| account.user()),
             _ => None,
         })
     }
@@ -139,7 +154,8 @@ impl Users {
         };
         let identity = provider.finish(flow, code, redirect_uri).await?;
         let email = identity.verified_email(provider.settings.trust_email)?;
-        let source = Source::Provider { issuer: provider.issuer().into() };
+        let is_outsider = identity.is_outside_its_domain(provider.issuer(), &email);
+        let source = Source::Provider { issuer: provider.issuer().into(), is_outsider };
         let fresh = Account::new(
             stable_id(provider.issuer(), &identity.sub),
             email.clone(),
@@ -150,10 +166,11 @@ impl Users {
             return Err(Code::NotAllowed.because(format!("{email} is not among those who may sign in here")));
         }
         let account = match self.accounts.get(&fresh.name()).await? {
-            Some(known) if known.email == email => Some(known),
+            Some(known) if known.email == email && known.source == fresh.source => Some(known),
             _ => {
                 let update = |known: Option<Account>| Account {
                     email: email.clone(),
+                    source: fresh.source.clone(),
                     ..known.unwrap_or(fresh.clone())
                 };
                 self.accounts.change(&fresh.name(), |known| Ok(Some(update(known)))).await?
@@ -227,9 +244,9 @@ impl Users {
     fn admits(&self, account: &Account) -> bool {
         match (&account.source, &self.method) {
             (Source::Password { .. }, Method::Passwords) => true,
-            (Source::Provider { issuer }, Method::Provider(provider)) => {
+            (Source::Provider { issuer, .. }, Method::Provider(provider)) => {
                 issuer == provider.issuer()
-                    && self.allowed.as_ref().is_none_or(|allowed| account.email.is_in(allowed))
+                    && self.allowed.as_ref().is_none_or(|allowed| account.user().is_in(allowed))
             }
             _ => false,
         }
@@ -251,6 +268,7 @@ impl Users {
 
 /// `destination` is where the browser goes afterwards.
 pub fn url_with_destination(path: &str, destination: &str) -> String {
+    let destination = if destination.len() > DESTINATION_BYTES_MAX { "/" } else { destination };
     format!(
         "{path}?continue={}",
         String::from_iter(url::form_urlencoded::byte_serialize(destination.as_bytes()))

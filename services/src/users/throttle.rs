@@ -3,11 +3,13 @@
 //! The tightest is on one client and one account together, so that a stranger does not easily lock
 //! an account's owner out.
 
-use std::collections::HashMap;
-use std::net::{IpAddr, Ipv6Addr};
+use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+
+use crate::subscriber_of;
 
 /// Past this many, nobody new may try until some have lapsed.
 const TRACKED_MAX: usize = 200_000;
@@ -30,6 +32,8 @@ struct State {
     /// When each subject's failures will all be forgiven.
     clean_at: HashMap<Subject, Duration>,
     swept_at: Duration,
+    /// Clients that have signed in to an account. Others' failures do not keep them out of it.
+    known: HashSet<Subject>,
 }
 
 impl Throttle {
@@ -40,7 +44,9 @@ impl Throttle {
             state.clean_at.retain(|_, clean_at| *clean_at > now);
             state.swept_at = now;
         }
+        let is_known = state.known.contains(&limits[0].subject);
         let wait_for = |limit: &Limit| match state.clean_at.get(&limit.subject) {
+            _ if is_known && limit.subject.0.is_none() => Duration::ZERO,
             Some(clean_at) => clean_at.saturating_sub(now + limit.interval * (limit.burst - 1)),
             None if state.clean_at.len() >= TRACKED_MAX => SWEEP_EVERY,
             None => Duration::ZERO,
@@ -56,19 +62,18 @@ impl Throttle {
     }
 
     pub fn forgive(&self, client: IpAddr, account: &str) {
-        let mut state = self.0.lock();
-        for limit in limits(client, account) {
+        let (mut state, limits) = (self.0.lock(), limits(client, account));
+        if state.known.len() < TRACKED_MAX {
+            state.known.insert(limits[0].subject.clone());
+        }
+        for limit in limits {
             state.clean_at.entry(limit.subject).and_modify(|at| *at = at.saturating_sub(limit.interval));
         }
     }
 }
 
 fn limits(client: IpAddr, account: &str) -> [Limit; 3] {
-    let client = match client.to_canonical() {
-        // One subscriber has a whole /64.
-        IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
-        ip => ip,
-    };
+    let client = subscriber_of(client);
     [
         Limit { subject: (Some(client), Some(account.into())), burst: 5, interval: Duration::from_secs(120) },
         Limit { subject: (None, Some(account.into())), burst: 50, interval: Duration::from_secs(30) },
@@ -78,6 +83,8 @@ fn limits(client: IpAddr, account: &str) -> [Limit; 3] {
 
 #[cfg(test)]
 mod tests {
+    use std::net::Ipv6Addr;
+
     use super::*;
 
     const START: Duration = Duration::from_secs(1000);
@@ -103,6 +110,12 @@ mod tests {
     fn many_clients_or_many_accounts_gain_little() {
         let throttle = Throttle::default();
         assert_eq!((0..200).filter(|&number| throttle.begin(client(number), "a", START).is_ok()).count(), 50);
+        throttle.forgive(client(250), "a");
+        throttle.begin(client(251), "a", START).unwrap();
+        assert!(
+            throttle.begin(client(252), "a", START).is_err()
+                && throttle.begin(client(250), "a", START).is_ok()
+        );
         let neighbour = |number| Ipv6Addr::new(0x2001, 0xdb8, 0, 0, number, 0, 0, 1).into();
         let tries = |number: &u16| throttle.begin(neighbour(*number), &number.to_string(), START).is_ok();
         assert_eq!((0..200).filter(tries).count(), 50);

@@ -96,10 +96,16 @@ impl FrontEnd {
         let kept = site
             .cookie(FLOW_COOKIE)
             .and_then(|token| users.tokens.verify::<AtProvider>(FLOW_AUDIENCE, token));
-        let AtProvider { flow, request } =
-            kept.filter(|kept| kept.flow.state == parameters.state).ok_or(Problem::StaleSignIn)?;
+        // Some providers leave the state out of a refusal, which grants nothing.
+        let is_refused = parameters.error.is_some();
+        let AtProvider { flow, request } = kept
+            .filter(|kept| is_refused || kept.flow.state == parameters.state)
+            .ok_or(Problem::StaleSignIn)?;
         let outcome = match parameters.error {
-            Some(error) => Err(Code::NotAllowed.because(format!("the provider answered {error}"))),
+            Some(error) => Err(Code::NotAllowed.because(format!(
+                "the provider answered {:.40}",
+                error.split(' ').next().unwrap_or_default()
+            ))),
             None => users.sign_in_with_code(&flow, &parameters.code, &(site.origin() + CALLBACK_PATH)).await,
         };
         match outcome.map_err(explain) {

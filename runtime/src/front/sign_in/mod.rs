@@ -53,6 +53,13 @@ pub fn is_own_path(path: &str) -> bool {
     [LOGIN_PATH, RETURN_PATH, LOGOUT_PATH].contains(&path)
 }
 
+/// A guest that reads URLs as a browser does would take it for another path than the handlers did.
+pub fn is_ambiguous(path: &str) -> bool {
+    path.starts_with("//")
+        || path.contains('\\')
+        || path.split('/').any(|segment| matches!(segment, "." | ".."))
+}
+
 impl FrontEnd {
     /// A sign-in does not count for a change that another origin's page asks for. SameSite would see
     /// to that, were sibling apps not one site.
@@ -71,8 +78,10 @@ impl FrontEnd {
             return Ok(None);
         }
         let user = users.user_of(&pass).await.map_err(|error| visit.unavailable(&error.into()))?;
-        let is_admin = |user: &User| user.is_admin || self.platform.config.is_admin(&app.id, &user.email);
-        Ok(user.map(|user| Box::new(User { is_admin: is_admin(&user), ..user })))
+        Ok(user.map(Box::new).map(|mut user| {
+            user.is_admin = self.platform.config.is_admin(&app.id, &user);
+            user
+        }))
     }
 
     /// The answer to a visitor whom the handler's `login` keeps out.
@@ -84,13 +93,7 @@ impl FrontEnd {
         user: Option<&User>,
     ) -> Option<Result<Response<Body>, Problem>> {
         let target = || head.uri.path_and_query().map_or("/", |target| target.as_str());
-        // The dot keeps a path that starts with two slashes from naming a host.
-        let url_of = |path| {
-            users::url_with_destination(
-                path,
-                &target().replacen("//", "/.//", target().starts_with("//").into()),
-            )
-        };
+        let url_of = |path| users::url_with_destination(path, target());
         Some(match (handler.login, user) {
             (Login::Optional, _) | (Login::Required, Some(_)) => return None,
             (Login::Admin, Some(user)) if user.is_admin => return None,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use gale_services::users::DESTINATION_BYTES_MAX;
 use http::header::{COOKIE, HOST, ORIGIN, REFERER};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue};
@@ -14,8 +15,6 @@ use crate::front::addresses::without_port;
 const COOKIE_PREFIX: &str = "gale-auth-";
 /// Under HTTPS, a browser lets no sibling host set a cookie whose name has this.
 const HOST_ONLY: &str = "__Host-";
-/// It must fit in a cookie, with the rest of a sign-in.
-const DESTINATION_BYTES_MAX: usize = 2000;
 
 pub struct Site<'a> {
     pub head: &'a Parts,

@@ -156,10 +156,15 @@ impl Request {
         Self { timeout, ..self }
     }
 
-    /// A redirect is then a response like any other. Another app of this node is told who is calling,
-    /// in `X-Appengine-Inbound-Appid`.
+    /// A redirect is then a response like any other.
     pub fn no_redirects(self) -> Self {
-        Self { follows_redirects: false, ..self }.header("x-appengine-inbound-appid", "")
+        Self { follows_redirects: false, ..self }
+    }
+
+    /// Another app of this node is told who is calling, in `X-Appengine-Inbound-Appid`. No redirect is
+    /// followed, so that nobody can turn the call on a third app.
+    pub fn identify(self) -> Self {
+        self.no_redirects().header("x-appengine-inbound-appid", "")
     }
 
     /// A longer response is an error. The host's own limit is 32 MiB.
@@ -189,8 +194,11 @@ impl Request {
             let Some(location) = head.headers.get(LOCATION).filter(|_| is_redirect) else {
                 return head.read_body(&self, &url).await;
             };
-            let next =
-                parse(&resolve_url(&String::from_utf8_lossy(location.as_bytes()), Some(&url.to_string()))?)?;
+            let next = resolve_url(&String::from_utf8_lossy(location.as_bytes()), Some(&url.to_string()))
+                .and_then(|next| parse(&next))
+                .map_err(|error| {
+                    Error::of(ErrorKind::Upstream, format!("a redirect leads nowhere: {error}"))
+                })?;
             if head.status <= StatusCode::SEE_OTHER && self.method != Method::HEAD {
                 (self.method, self.body) = (Method::GET, Bytes::new());
                 self.headers.remove(CONTENT_TYPE);

@@ -3,7 +3,7 @@
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
 use bytes::Bytes;
-use mail_parser::{Address, MessageParser, MimeHeaders};
+use mailparse::{DispositionType, MailAddr, MailHeaderMap, ParsedMail, SingleInfo};
 
 use super::{Attachment, Mailbox};
 use crate::{Error, Result};
@@ -45,36 +45,48 @@ impl<S: Sync> FromRequest<S> for Inbound {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        let raw = body_from_node(request).await?;
-        let message = MessageParser::new().parse(&raw[..]).unwrap_or_default();
-        let attachment = |part: &mail_parser::MessagePart| Attachment {
-            filename: part.attachment_name().unwrap_or_default().into(),
-            media_type: part
-                .content_type()
-                .and_then(|kind| Some(format!("{}/{}", kind.ctype(), kind.subtype()?))),
-            content_id: part.content_id().map(String::from),
-            contents: part.contents().into(),
-        };
-        let texts: Vec<_> =
-            (0..message.text_body_count()).filter_map(|place| message.body_text(place)).collect();
-        let is_automatic =
-            message.header_raw("Auto-Submitted").is_some_and(|how| !how.trim().eq_ignore_ascii_case("no"));
+        let malformed =
+            |error| Error::new(StatusCode::BAD_REQUEST, format!("The message is malformed: {error}"));
+        Self::parse(&body_from_node(request).await?).map_err(malformed)
+    }
+}
+
+impl Inbound {
+    fn parse(raw: &Bytes) -> Result<Self, mailparse::MailParseError> {
+        let message = mailparse::parse_mail(raw)?;
+        let (mut texts, mut html, mut attachments) = (Vec::new(), None, Vec::new());
+        for part in message.parts().filter(|part| part.subparts.is_empty()) {
+            let disposition = part.get_content_disposition();
+            let filename = disposition.params.get("filename").or(part.ctype.params.get("name")).cloned();
+            let is_body = filename.is_none() && disposition.disposition != DispositionType::Attachment;
+            match &*part.ctype.mimetype {
+                "text/plain" if is_body => texts.push(part.get_body()?),
+                "text/html" if is_body => html.get_or_insert_with(String::new).push_str(&part.get_body()?),
+                _ => attachments.push(Attachment {
+                    filename: filename.unwrap_or_default(),
+                    media_type: Some(part.ctype.mimetype.clone()),
+                    content_id: id_in(part, "Content-ID"),
+                    contents: part.get_body_raw()?,
+                }),
+            }
+        }
+        if texts.is_empty() {
+            texts.extend(html.as_deref().map(nanohtml2text::html2text));
+        }
+        let submitted = message.headers.get_first_value("Auto-Submitted");
         Ok(Self {
-            from: mailboxes(message.from()).into_iter().next().unwrap_or_default(),
-            to: mailboxes(message.to()),
-            cc: mailboxes(message.cc()),
-            reply_to: mailboxes(message.reply_to()),
-            subject: message.subject().unwrap_or_default().into(),
-            message_id: message.message_id().map(String::from),
+            from: mailboxes(&message, "From").into_iter().next().unwrap_or_default(),
+            to: mailboxes(&message, "To"),
+            cc: mailboxes(&message, "Cc"),
+            reply_to: mailboxes(&message, "Reply-To"),
+            subject: message.headers.get_first_value("Subject").unwrap_or_default(),
+            message_id: id_in(&message, "Message-ID"),
             text: texts.join("\n").replace("\r\n", "\n"),
-            html: message
-                .html_bodies()
-                .find(|part| part.is_text_html())
-                .and_then(|part| part.text_contents())
-                .map(String::from),
-            attachments: message.attachments().map(attachment).collect(),
-            is_automatic: is_automatic || raw.starts_with(b"Return-Path: <>"),
+            is_automatic: submitted.is_some_and(|how| !how.trim().eq_ignore_ascii_case("no"))
+                || raw.starts_with(b"Return-Path: <>"),
             raw: raw.clone(),
+            html,
+            attachments,
         })
     }
 }
@@ -105,7 +117,42 @@ async fn body_from_node(request: Request) -> Result<Bytes> {
     Ok(axum::body::to_bytes(request.into_body(), usize::MAX).await?)
 }
 
-fn mailboxes(header: Option<&Address>) -> Vec<Mailbox> {
-    let all = header.into_iter().flat_map(Address::iter);
-    all.filter_map(|mailbox| Some((mailbox.name().unwrap_or_default(), mailbox.address()?).into())).collect()
+fn id_in(part: &ParsedMail, header: &str) -> Option<String> {
+    Some(part.headers.get_first_value(header)?.trim_matches([' ', '<', '>']).into())
+}
+
+fn mailboxes(message: &ParsedMail, header: &str) -> Vec<Mailbox> {
+    let list =
+        message.headers.get_first_header(header).and_then(|header| mailparse::addrparse_header(header).ok());
+    let members = list.into_iter().flat_map(|list| list.into_inner()).flat_map(|entry| match entry {
+        MailAddr::Single(single) => vec![single],
+        MailAddr::Group(group) => group.addrs,
+    });
+    members.map(|SingleInfo { display_name, addr }| (display_name.unwrap_or_default(), addr).into()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Inbound {
+        Inbound::parse(&Bytes::copy_from_slice(text.as_bytes())).unwrap()
+    }
+
+    #[test]
+    fn html_alone_gives_text_and_a_group_its_members() {
+        let mail = parse(
+            "To: Team: a@a.example, B <b@a.example>;\nContent-Type: text/html\n\n<p>Tom &amp; <b>Zoë</b></p>",
+        );
+        assert_eq!(
+            (mail.text.trim(), mail.to),
+            ("Tom & Zoë", vec!["a@a.example".into(), "B <b@a.example>".into()])
+        );
+    }
+
+    #[test]
+    fn an_attached_message_is_a_file_however_deep_it_goes() {
+        let mail = parse(&"Content-Type: message/rfc822\n\n".repeat(100_000));
+        assert_eq!((mail.attachments.len(), &*mail.text), (1, ""));
+    }
 }

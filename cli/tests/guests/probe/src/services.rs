@@ -122,6 +122,7 @@ struct Order {
     headers: BTreeMap<String, String>,
     timeout_millis: Option<u64>,
     no_redirects: bool,
+    identify: bool,
     truncate: Option<usize>,
 }
 
@@ -134,6 +135,7 @@ async fn fetch_one(order: Order) -> Value {
     request =
         order.timeout_millis.map(Duration::from_millis).into_iter().fold(request, fetch::Request::timeout);
     request = order.truncate.into_iter().fold(request, fetch::Request::truncate);
+    request = if order.identify { request.identify() } else { request };
     let response = if order.no_redirects { request.no_redirects() } else { request }.await;
     let describe = |response: fetch::Response| {
         let text = if response.body.len() < 2000 {
