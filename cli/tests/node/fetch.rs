@@ -158,6 +158,16 @@ async fn a_large_upload_completes_or_gets_a_size_error() {
 }
 
 #[tokio::test]
+async fn an_upload_that_is_never_read_ends_with_its_request() {
+    let deaf = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = deaf.local_addr().unwrap();
+    let node =
+        Node::serving(&format!("[fetch]\nallow = ['{address}']"), App::of("plain", "request_timeout: 30s"))
+            .await;
+    assert_has(node.text(&format!("app/post-briefly?{address}")).await, "ConnectionReadTimeout");
+}
+
+#[tokio::test]
 async fn apps_call_each_other_with_no_network_and_are_named_only_if_they_ask() {
     let node = node_that_allows(&[]).await;
     node.deploy("other", &App::of("probe", ""), &[]).await.unwrap();

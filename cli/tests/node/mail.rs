@@ -18,7 +18,7 @@ async fn with_no_relay_mail_is_kept_and_shown() {
     let node = Node::serving("", App::of("probe", "")).await;
     let letter = json!({"to": ["Grün, Zoë <zoe@a.example>"], "subject": "Grüße", "text": "a\u{1b}[2Jb", "files": {"a.pdf": 5}});
     let id = node.send_mail(letter).await.unwrap();
-    assert_has(node.logs("app").await, &format!("no relay is set up; `gale mail show {id}`"));
+    assert_has(node.logs("app").await, &format!("no relay is set up; `gale mail show {id} --app app`"));
 
     let node = node.restart("").await;
     let listed = node.mail(&["list"]).await.unwrap();

@@ -38,5 +38,15 @@ async fn a_team_posts_in_the_browser_and_by_replying_to_a_reminder() {
     eventually("all is delivered", async || (node.mail_list().await.len() == 1).then_some(())).await;
     let feed = kim.get(&home).await.text;
     assert!(feed.contains("<p>Fixed the build.</p>") && !feed.contains("Forged"), "{feed}");
+    node.mail_in(
+        inbox,
+        &format!("Subject: Re\r\n\r\nDone.\r\n<{inbox}> wrote:\r\n> What\r\nSent from my phone"),
+    )
+    .await;
+    let feed = eventually("it shows", async || {
+        Some(kim.get(&home).await.text).filter(|feed| feed.contains("Done."))
+    })
+    .await;
+    assert!(!feed.contains(inbox), "{feed}");
     assert_has(kim.get(&node.url("app/?week=2020-01-01")).await.text, "Week of 30 December 2019");
 }

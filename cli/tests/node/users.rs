@@ -201,6 +201,8 @@ async fn guessing_is_throttled_and_tells_nothing() {
     let cookie = owner.step(ticket.as_str(), None).await.headers["set-cookie"].to_str().unwrap().to_owned();
     assert!(cookie.starts_with("__Host-") && cookie.ends_with("HttpOnly; SameSite=Lax; Secure"), "{cookie}");
     assert_eq!(ticket.scheme(), "https");
+    node.users(&["passwd", KIM], PASSWORD).await.unwrap();
+    assert_eq!(guesser.post(form.as_str(), &[("email", KIM), ("password", PASSWORD)]).await.status, 200);
 }
 
 #[tokio::test]

@@ -45,8 +45,9 @@ pub async fn bounce(bounce: Bounce) {
 
 /// Leaves out a signature, and the reminder that a reply quotes, with the line that introduces it.
 fn without_quotation(text: &str) -> String {
-    let is_end =
-        |line: &str| line == "-- " || line.starts_with("-----Original") || line.starts_with("________");
+    let is_end = |line: &str| {
+        line == "-- " || ["-----Original", "________", "From: "].iter().any(|start| line.starts_with(start))
+    };
     let mut lines: Vec<_> = text.lines().take_while(|line| !is_end(line)).collect();
     let is_quoted = |line: &&str| line.starts_with('>');
     let own =

@@ -30,7 +30,7 @@ pub fn pieces(text: &str) -> Vec<(&str, bool)> {
         .collect()
 }
 
-/// A link that is slow, broken or private gets none. The node keeps visitors' links out of its own network.
+/// A link that is slow or broken gets none, and nor does one to a private address, which the node refuses.
 pub async fn of(text: &str) -> Vec<Preview> {
     let mut links = Vec::new();
     for (link, _) in pieces(text).into_iter().filter(|(_, is_link)| *is_link) {

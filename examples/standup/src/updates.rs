@@ -87,7 +87,8 @@ pub async fn submit(user: User, Form(draft): Form<Draft>) -> Result<Redirect> {
 }
 
 pub async fn publish(member: &Member, text: &str) -> Result<()> {
-    let (week, text) = (Week::now(), text.trim().replace("\r\n", "\n"));
+    // A reply may quote the secret address that it was sent to.
+    let (week, text) = (Week::now(), text.trim().replace("\r\n", "\n").replace(&member.mail_secret, "…"));
     if !(1..=TEXT_CHARS_MAX).contains(&text.chars().count()) {
         return Err(Error::new(StatusCode::BAD_REQUEST, "An update has 1 to 20,000 characters."));
     }

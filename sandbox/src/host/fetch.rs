@@ -1,14 +1,17 @@
 //! Outgoing `wasi:http`, all of which goes through the app's guarded client, and `gale:platform/fetch`.
 
+use std::pin::Pin;
 use std::sync::{Arc, Weak};
+use std::task::Poll;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use gale_services::fetch::{AppFetch, FetchError, HEAD_BYTES_MAX, Options, resolve_url};
 use gale_services::logs::Level;
 use http_body::Body as _;
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, BodyStream, StreamBody};
+use http_body_util::{BodyExt, StreamBody};
+use parking_lot::Mutex;
 use wasmtime::StoreContextMut;
 use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi_http::p2::bindings::http::types::{ErrorCode, IoError};
@@ -83,9 +86,12 @@ impl WasiHttpHooks for Outbound {
             log.write(Level::Warning, &format!("a request to {host} failed: {error}"));
             to_wasi_error(error)
         };
-        let request = request.map(|body| failing_if_cut_short(body, Arc::downgrade(&self.is_alive)));
+        let (head, body) = request.into_parts();
+        let (body, slot) = revocable(body, Arc::downgrade(&self.is_alive));
         Box::new(async move {
-            let response = client.send(request, options).await.map_err(&report)?;
+            let response = client.send(http::Request::from_parts(head, body), options).await;
+            // hyper may keep the body, and a guest that is writing it would wait and never hear why.
+            let response = response.inspect_err(|_| drop(slot.lock().take())).map_err(&report)?;
             let completion: Completion = Box::new(async { Ok(()) });
             Ok((response.map(|body| body.map_err(report).boxed_unsync()), completion))
         })
@@ -96,15 +102,24 @@ impl WasiHttpHooks for Outbound {
     }
 }
 
-/// When a store is dropped, `wasi:http` ends its bodies as if they were complete.
-fn failing_if_cut_short(body: HttpBody, is_alive: Weak<()>) -> Stream {
-    let body = body.map_err(BoxError::from);
+/// The stream fails once the slot is emptied, or if it ends after its instance has: when a store is
+/// dropped, `wasi:http` ends its bodies as if they were complete.
+fn revocable(body: HttpBody, is_alive: Weak<()>) -> (Stream, Arc<Mutex<Option<HttpBody>>>) {
     if body.is_end_stream() {
-        return body.boxed_unsync();
+        return (body.map_err(BoxError::from).boxed_unsync(), Arc::default());
     }
-    let cut_short =
-        std::iter::once_with(move || (is_alive.strong_count() == 0).then(|| Err("the app stopped".into())));
-    BodyExt::boxed_unsync(StreamBody::new(BodyStream::new(body).chain(stream::iter(cut_short.flatten()))))
+    let slot = Arc::new(Mutex::new(Some(body)));
+    let held = slot.clone();
+    let frames = stream::poll_fn(move |context| {
+        let polled = held.lock().as_mut().map(|body| Pin::new(body).poll_frame(context));
+        match polled {
+            Some(polled) if !matches!(polled, Poll::Ready(None)) || is_alive.strong_count() > 0 => {
+                polled.map_err(BoxError::from)
+            }
+            _ => Poll::Ready(Some(Err("the app has stopped sending".into()))),
+        }
+    });
+    (StreamBody::new(frames).boxed_unsync(), slot)
 }
 
 fn to_wasi_error(error: FetchError) -> Error {

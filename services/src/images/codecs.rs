@@ -36,7 +36,10 @@ pub fn info(file: &[u8]) -> Result<Info> {
 }
 
 pub fn decode(file: &[u8]) -> Result<Decoded> {
-    let (mut decoder, _) = open(file)?;
+    let (mut decoder, format) = open(file)?;
+    if format == ImageFormat::Jpeg && !has_jpeg_end(file) {
+        return Err(Code::BadImage.because("the image cannot be read: it is cut off"));
+    }
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     let profile =
         decoder.icc_profile().ok().flatten().filter(|profile| profile.get(PROFILE_SPACE) == Some(b"RGB "));
@@ -85,6 +88,22 @@ fn open(file: &[u8]) -> Result<(impl ImageDecoder, ImageFormat)> {
         _ => Err(Code::TooLarge
             .because(format!("the image has {width} by {height} pixels, and may have 64 million"))),
     }
+}
+
+/// The decoder would fill what is missing with grey. Segments are skipped by their length, since one
+/// may hold a thumbnail with an end of its own.
+fn has_jpeg_end(mut rest: &[u8]) -> bool {
+    while let Some(start) = rest.iter().position(|&byte| byte == 0xff) {
+        rest = &rest[start + 1..];
+        match *rest {
+            [0xd9, ..] => return true,
+            [0xc0..=0xcf | 0xda..=0xfe, high, low, ..] => {
+                rest = rest.get(1 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default();
+            }
+            _ => (),
+        }
+    }
+    false
 }
 
 fn unreadable(error: ImageError) -> Error {

@@ -25,8 +25,8 @@ pub use job::{Canvas, Histogram, Info, Layer, Output, Picture, Transform};
 /// Given this argument and a number, the program must call [`process_standard_input`].
 pub const IMAGE_COMMAND: &str = "process-image";
 const TIME_MAX: Duration = Duration::from_secs(30);
-/// Four copies of the largest image, and room for its codec.
-const MEMORY_BYTES_MAX: u64 = 1536 << 20;
+/// The largest image needs about 1 GiB, and the limit also counts what the allocator only reserves.
+const MEMORY_BYTES_MAX: u64 = 3 << 30;
 
 pub struct Images {
     child: Child,
@@ -86,7 +86,8 @@ impl AppImages {
             ChildError::TimedOut => Code::TimedOut.because(format!("the image took over {TIME_MAX:?}")),
             ChildError::Refused(cause) => Code::Internal.because(cause),
             ChildError::Died(status) => {
-                Code::BadImage.because(format!("the image is damaged, or needs too much memory ({status})"))
+                tracing::warn!("the process that worked on an image died: {status}");
+                Code::BadImage.because("the image is damaged, or needs too much memory")
             }
         })?;
         postcard::from_bytes(&answer).map_err(|error| Code::Internal.because(error.to_string()))?

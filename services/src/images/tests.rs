@@ -93,6 +93,15 @@ fn a_photo_is_turned_upright_and_keeps_its_profile_but_not_its_exif() {
 }
 
 #[test]
+fn a_jpeg_that_is_cut_off_is_refused_and_one_with_a_trailer_is_not() {
+    let plain = picture(&flag(), ImageFormat::Jpeg).file;
+    // A comment that holds an end marker, as a thumbnail would.
+    let file = [&plain[..2], b"\xff\xfe\0\x04\xff\xd9", &plain[2..]].concat();
+    assert!(codecs::decode(&[&file[..], b"a phone's video"].concat()).is_ok());
+    assert_eq!(codecs::decode(&file[..file.len() - 20]).err().unwrap().code, Code::BadImage);
+}
+
+#[test]
 fn auto_contrast_stretches_past_a_speck_and_leaves_a_flat_image() {
     let grey = |value| Rgba([value, value, value, 255]);
     let mut dull = RgbaImage::from_fn(30, 30, |x, _| grey(100 + 25 * (x % 3) as u8));

@@ -236,8 +236,9 @@ impl AppMail {
         };
         let id = post.accept(record, composed.raw.into(), Some(self.policy.daily_quota)).await?;
         if post.shared.relay.is_none() {
+            let app = &self.policy.app;
             let notice = format!(
-                "mail {id} is kept and not sent, since no relay is set up; `gale mail show {id}` shows it"
+                "mail {id} is kept and not sent, since no relay is set up; `gale mail show {id} --app {app}` shows it"
             );
             post.log(Level::Warning, &notice);
         }

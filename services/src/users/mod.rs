@@ -207,6 +207,7 @@ impl Users {
     pub async fn set_password(&self, email: &str, password: String) -> Result<()> {
         self.require_passwords()?;
         let hash = self.passwords.hash(password).await?;
+        self.throttle.reset(&password_name(&Address::parse(email)?));
         self.change_all(email, |account| match account.source {
             Source::Password { .. } => Some(Account {
                 source: Source::Password { hash: hash.clone() },

@@ -61,6 +61,13 @@ impl Throttle {
         Ok(())
     }
 
+    /// For a new password, of which no guess has been made.
+    pub fn reset(&self, account: &str) {
+        let mut state = self.0.lock();
+        state.clean_at.retain(|(_, of), _| of.as_deref() != Some(account));
+        state.known.retain(|(_, of)| of.as_deref() != Some(account));
+    }
+
     pub fn forgive(&self, client: IpAddr, account: &str) {
         let (mut state, limits) = (self.0.lock(), limits(client, account));
         if state.known.len() < TRACKED_MAX {

@@ -158,7 +158,7 @@ fn failure(code: ErrorCode, url: &Uri) -> Error {
         ConnectionLimitReached => (ErrorKind::Unavailable, "too many connections are open"),
         DnsError(_) => (ErrorKind::Upstream, "its name cannot be resolved"),
         ConnectionRefused => (ErrorKind::Upstream, "it refused the connection"),
-        TlsCertificateError => (ErrorKind::Upstream, "its certificate is not trusted"),
+        TlsCertificateError => (ErrorKind::Upstream, "its certificate is not trusted for that name"),
         TlsProtocolError => (ErrorKind::Upstream, "TLS failed"),
         _ => (ErrorKind::Upstream, "the connection failed"),
     };

@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use wasip2::filesystem::types::{DescriptorFlags, OpenFlags, PathFlags};
 use wasip2::http::types::{
-    Fields, IncomingRequest, Method, OutgoingBody, OutgoingRequest, OutgoingResponse, ResponseOutparam,
-    Scheme,
+    Fields, IncomingRequest, Method, OutgoingBody, OutgoingRequest, OutgoingResponse, RequestOptions,
+    ResponseOutparam, Scheme,
 };
 use wasip2::sockets::network::IpAddressFamily;
 
@@ -49,8 +49,13 @@ impl wasip2::exports::http::incoming_handler::Guest for Plain {
                 wasip2::clocks::monotonic_clock::subscribe_duration(100_000).block();
             },
             "/user" => user(&request),
-            "/fetch" => fetch(query, 0),
-            "/post" => fetch(query, 12_000_000),
+            "/fetch" => fetch(query, 0, None),
+            "/post" => fetch(query, 12_000_000, None),
+            "/post-briefly" => {
+                let options = RequestOptions::new();
+                options.set_first_byte_timeout(Some(1_000_000_000)).unwrap();
+                fetch(query, 10_000_000, Some(options))
+            }
             "/socket" => format!(
                 "{:?}",
                 wasip2::sockets::tcp_create_socket::create_tcp_socket(IpAddressFamily::Ipv4).map(drop)
@@ -90,13 +95,13 @@ fn user(request: &IncomingRequest) -> String {
     String::from_utf8(values.join(&b' ')).unwrap().trim().into()
 }
 
-fn fetch(authority: &str, body_bytes: usize) -> String {
+fn fetch(authority: &str, body_bytes: usize, options: Option<RequestOptions>) -> String {
     let request = OutgoingRequest::new(Fields::new());
     request.set_scheme(Some(&Scheme::Http)).unwrap();
     request.set_authority(Some(authority)).unwrap();
     request.set_path_with_query(Some("/")).unwrap();
     let body = (body_bytes > 0).then(|| request.set_method(&Method::Post).and(request.body()).unwrap());
-    let response = wasip2::http::outgoing_handler::handle(request, None).unwrap();
+    let response = wasip2::http::outgoing_handler::handle(request, options).unwrap();
     if let Some(body) = body {
         let stream = body.write().unwrap();
         let written = (0..body_bytes / 4000).try_for_each(|_| stream.blocking_write_and_flush(&[0; 4000]));
