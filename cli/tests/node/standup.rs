@@ -27,7 +27,7 @@ async fn a_team_posts_in_the_browser_and_by_replying_to_a_reminder() {
     assert_eq!(zoe.post(&node.url("app/remind"), &[]).await.status, 403);
     assert_has(kim.post(&node.url("app/remind"), &[]).await.text, "Reminders sent: 1.");
     let reminder = node.mail(&["show", node.mail_list().await[0]["id"].as_str().unwrap()]).await.unwrap();
-    let inbox = reminder.split_once("Reply-To: \"Standup\" <").unwrap().1.split_once('>').unwrap().0;
+    let inbox = reminder.split_once("Reply-To: Standup <").unwrap().1.split_once('>').unwrap().0;
     node.mail_in("update-0@app.localhost", "From: zoe@a.example\r\n\r\nForged").await;
     node.mail_in(
         inbox,

@@ -60,8 +60,8 @@ impl Inbound {
             let filename = disposition.params.get("filename").or(part.ctype.params.get("name")).cloned();
             let is_body = filename.is_none() && disposition.disposition != DispositionType::Attachment;
             match &*part.ctype.mimetype {
-                "text/plain" if is_body => texts.push(part.get_body()?),
-                "text/html" if is_body => html.get_or_insert_with(String::new).push_str(&part.get_body()?),
+                "text/plain" if is_body => texts.push(text_of(part)?),
+                "text/html" if is_body => html.get_or_insert_with(String::new).push_str(&text_of(part)?),
                 _ => attachments.push(Attachment {
                     filename: filename.unwrap_or_default(),
                     media_type: Some(part.ctype.mimetype.clone()),
@@ -115,6 +115,14 @@ async fn body_from_node(request: Request) -> Result<Bytes> {
         return Err(Error::new(StatusCode::FORBIDDEN, "Only the node delivers mail."));
     }
     Ok(axum::body::to_bytes(request.into_body(), usize::MAX).await?)
+}
+
+/// Text that names no charset is ASCII by the standard, and UTF-8 in practice.
+fn text_of(part: &ParsedMail) -> Result<String, mailparse::MailParseError> {
+    match part.ctype.charset.eq_ignore_ascii_case("us-ascii") {
+        true => Ok(String::from_utf8_lossy(&part.get_body_raw()?).into()),
+        false => part.get_body(),
+    }
 }
 
 fn id_in(part: &ParsedMail, header: &str) -> Option<String> {
