@@ -6,8 +6,9 @@ use gale_bigtable::{Cell, Table};
 use gale_machine::Micros;
 use tokio::sync::{Mutex, OnceCell};
 
+use crate::index::IndexSet;
 use crate::locks::Locks;
-use crate::owner::Owner;
+use crate::owner::{Owner, SERVICES_DATABASE};
 use crate::query::RecentAnswers;
 use crate::rows::{Layout, Mark, VERSIONS};
 use crate::timeline::Timeline;
@@ -22,11 +23,13 @@ pub struct Coordinator {
     pub large_commit: Arc<Mutex<()>>,
     pub recent_answers: RecentAnswers,
     pub ids: Ids,
+    pub is_for_services: bool,
     timeline: OnceCell<Timeline>,
 }
 
 impl Coordinator {
-    pub fn new(owner: Arc<Owner>, layout: Layout) -> Self {
+    pub fn new(owner: Arc<Owner>, database: &str) -> Self {
+        let layout = Layout::new(owner.id, database);
         let table = owner.table.clone();
         let locks = Arc::new(Locks::new(table.bigtable().clock().clone()));
         Self {
@@ -36,6 +39,7 @@ impl Coordinator {
             locks,
             large_commit: Arc::default(),
             recent_answers: RecentAnswers::default(),
+            is_for_services: database == SERVICES_DATABASE,
             timeline: OnceCell::new(),
             ids: Ids::default(),
         }
@@ -55,6 +59,15 @@ impl Coordinator {
         };
         // Boxed, since it runs once and would otherwise enlarge every call's future.
         Box::pin(self.timeline.get_or_try_init(start)).await
+    }
+
+    pub fn started_timeline(&self) -> &Timeline {
+        self.timeline.get().expect("a commit starts it before it takes locks")
+    }
+
+    /// An app's composite indexes do not cover what its services keep.
+    pub async fn indexes(&self) -> Result<Arc<IndexSet>> {
+        if self.is_for_services { Ok(Arc::default()) } else { self.owner.current_indexes().await }
     }
 
     pub async fn entity_cell(&self, row: &[u8], at: Micros) -> Result<Option<Cell>> {

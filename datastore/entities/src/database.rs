@@ -10,7 +10,7 @@ use gale_machine::Micros;
 use crate::coordinator::Coordinator;
 use crate::error::require;
 use crate::limits::{self, KEYS_PER_LOOKUP_MAX};
-use crate::owner::{Live, Owner};
+use crate::owner::{Live, Owner, SERVICES_DATABASE};
 use crate::rows::{self, Layout};
 use crate::timeline::Snapshot;
 use crate::write::Commit;
@@ -38,6 +38,11 @@ impl Datastore {
     /// The owner's default database.
     pub fn database(&self, owner: OwnerId) -> Database {
         Database(self.owner(owner).coordinator(""))
+    }
+
+    /// Where the platform keeps the owner's tasks, cron runs and blobs. No app or client can name it.
+    pub fn services_database(&self, owner: OwnerId) -> Database {
+        Database(self.owner(owner).coordinator(SERVICES_DATABASE))
     }
 
     pub fn indexes(&self, owner: OwnerId) -> Indexes {
@@ -82,7 +87,7 @@ impl Database {
         loop {
             let holder = self.0.locks.holder(first_attempt);
             first_attempt = Some(holder.first_attempt());
-            match commit.apply(&self.0, holder, None).await {
+            match commit.apply(&self.0, holder, None, None).await {
                 Err(Error::Contended) if began.elapsed() < RETRY_WINDOW => (),
                 applied => return applied.map(|applied| commit.finish(applied)),
             }

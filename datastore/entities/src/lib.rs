@@ -39,4 +39,4 @@ pub use query::{
 pub use reader::Reader;
 pub use transaction::Transaction;
 pub use value::{Datum, Entity, Properties, VECTOR_MEANING, Value, Versioned};
-pub use write::{Action, Change, Committed, Condition, Mutation, OnConflict, Outcome, Transform};
+pub use write::{Action, Change, Committed, Condition, Enclosure, Mutation, OnConflict, Outcome, Transform};

@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 use crate::MissingIndexes;
 use crate::coordinator::Coordinator;
 use crate::index::Catalog;
-use crate::rows::Layout;
+
+/// It is not a valid database id.
+pub const SERVICES_DATABASE: &str = "(services)";
 
 /// Whose databases these are. An app that is deleted and deployed again is a new owner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -30,7 +32,7 @@ impl Owner {
     }
 
     pub fn coordinator(self: &Arc<Self>, database: &str) -> Arc<Coordinator> {
-        let start = || Coordinator::new(self.clone(), Layout::new(self.id, database));
+        let start = || Coordinator::new(self.clone(), database);
         self.coordinators.get_or_start(database.into(), start)
     }
 

@@ -118,7 +118,7 @@ impl<'a> Reader<'a> {
         let Coordinator { owner, layout, .. } = self.coordinator;
         loop {
             // Taken after the snapshot, so an index that is ready has every commit in the snapshot.
-            let indexes = owner.current_indexes().await?;
+            let indexes = self.coordinator.indexes().await?;
             let (definition, on_build) =
                 match (Plan::of(query, summed, layout, &indexes, self.at()), &owner.missing_indexes) {
                     (Err(Error::NeedsIndex(definition)), MissingIndexes::Build(on_build)) => {

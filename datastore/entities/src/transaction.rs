@@ -9,7 +9,7 @@ use crate::index::Removals;
 use crate::locks::{Holder, Mode};
 use crate::timeline::Snapshot;
 use crate::write::Commit;
-use crate::{Committed, Mutation, Reader, Result};
+use crate::{Committed, Enclosure, Mutation, Reader, Result};
 
 /// Dropping it rolls it back. Its reads do not see its own writes.
 pub struct Transaction {
@@ -72,6 +72,14 @@ impl Transaction {
     /// As [`Database::commit`](crate::Database::commit). Whatever the outcome, only
     /// [`restart`](Self::restart) may follow.
     pub async fn commit(&mut self, mutations: Vec<Mutation>) -> Result<Committed> {
+        self.commit_enclosing(mutations, None).await
+    }
+
+    pub async fn commit_enclosing(
+        &mut self,
+        mutations: Vec<Mutation>,
+        enclosure: Option<Enclosure>,
+    ) -> Result<Committed> {
         let spent = self.coordinator.locks.holder(Some(self.first_attempt()));
         spent.release();
         let holder = std::mem::replace(&mut self.holder, spent);
@@ -79,11 +87,13 @@ impl Transaction {
         match self.access {
             Access::ReadWrite(_, removals) => {
                 let commit = Commit::prepare(&self.coordinator, mutations).await?;
-                let applied = commit.apply(&self.coordinator, holder, Some(removals)).await?;
+                let applied = commit.apply(&self.coordinator, holder, Some(removals), enclosure).await?;
                 Ok(commit.finish(applied))
             }
             Access::ReadOnly(snapshot) => {
-                require(mutations.is_empty(), || "a read-only transaction cannot write".into())?;
+                require(mutations.is_empty() && enclosure.is_none(), || {
+                    "a read-only transaction cannot write".into()
+                })?;
                 Ok(Committed { time: snapshot.time, outcomes: Vec::new(), index_updates: 0 })
             }
         }

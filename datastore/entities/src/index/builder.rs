@@ -15,7 +15,7 @@ use super::entries::{self, Entries};
 use super::{Index, IndexSet, IndexedValues, State};
 use crate::coordinator::Coordinator;
 use crate::locks::Mode;
-use crate::owner::Owner;
+use crate::owner::{Owner, SERVICES_DATABASE};
 use crate::rows::{Layout, Names, Tag, VERSIONS, damaged_row, horizon};
 use crate::value::pace;
 use crate::{Error, Key, Result, Versioned, ordered};
@@ -144,6 +144,9 @@ impl<'a> Pages<'a> {
             tokio::task::yield_now().await;
             let Some((coordinator, namespaces)) = &mut self.database else {
                 let Some(name) = self.databases.next(table).await? else { return Ok(None) };
+                if name == SERVICES_DATABASE {
+                    continue;
+                }
                 let coordinator = self.owner.coordinator(&name);
                 let namespaces = Names::after(&coordinator.layout.rows(Tag::Kind, &[]));
                 self.database = Some((coordinator, namespaces));

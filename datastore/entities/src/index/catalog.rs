@@ -33,6 +33,7 @@ pub enum State {
 }
 
 /// The list at one moment. A commit or query holds it from start to end.
+#[derive(Default)]
 pub struct IndexSet {
     pub all: Vec<Index>,
     /// Its receivers learn when the last holder is done.

@@ -1,24 +1,23 @@
-//! Turns mutations into changes of rows, under locks, and writes them as one batch.
+//! Turns mutations into changes of rows, under locks.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gale_bigtable::Batch;
 use gale_machine::Micros;
-use tokio::sync::{OwnedMutexGuard, oneshot};
+use tokio::sync::OwnedMutexGuard;
 
 use super::edit::{Allowance, Before, Edit};
+use super::landing::{Enclosed, Part, land};
 use crate::coordinator::Coordinator;
 use crate::error::require;
 use crate::index::{self, INDEX_BYTES_MAX, IndexSet, ROW_OVERHEAD_BYTES, Removals};
 use crate::locks::{Holder, Mode};
-use crate::rows::{Mark, VERSIONS};
-use crate::timeline::Stamp;
+use crate::owner::SERVICES_DATABASE;
+use crate::rows::VERSIONS;
 use crate::value::{footprint_bytes, pace};
-use crate::{Action, Committed, Error, Key, Mutation, Outcome, Properties, Result, limits};
+use crate::{Action, Committed, Enclosure, Error, Key, Mutation, Outcome, Properties, Result, limits};
 
-const SETTLE_RETRY_AFTER: Duration = Duration::from_millis(100);
 /// Index rows can be far larger than their entities, so a database's commits with more than this
 /// go one at a time.
 const LARGE_INDEX_BYTES: usize = 256 << 10;
@@ -33,9 +32,9 @@ pub struct Commit {
 }
 
 /// Rows, and the new cell of each.
-struct Changes {
-    rows: Vec<Vec<u8>>,
-    cells: Vec<Vec<u8>>,
+pub struct Changes {
+    pub rows: Vec<Vec<u8>>,
+    pub cells: Vec<Vec<u8>>,
     index_bytes: usize,
     /// An index build waits for the commits that hold an older set.
     indexes: Arc<IndexSet>,
@@ -47,8 +46,11 @@ type Histories = BTreeMap<Vec<u8>, Vec<usize>>;
 
 impl Commit {
     pub async fn prepare(coordinator: &Coordinator, mut mutations: Vec<Mutation>) -> Result<Self> {
-        let mut allowance = Allowance::default();
-        mutations.iter().try_for_each(|mutation| allowance.spend(check(mutation)?))?;
+        // The services have limits of their own, some a little above an entity's.
+        if !coordinator.is_for_services {
+            let mut allowance = Allowance::default();
+            mutations.iter().try_for_each(|mutation| allowance.spend(check(mutation)?))?;
+        }
         for mutation in mutations.iter_mut().filter(|mutation| !mutation.key.is_complete()) {
             coordinator.assign_id(&mut mutation.key).await?;
             mutation.action = Action::Insert;
@@ -72,25 +74,42 @@ impl Commit {
         coordinator: &Arc<Coordinator>,
         holder: Holder,
         read_since: Option<Removals>,
+        enclosure: Option<Enclosure>,
     ) -> Result<Committed> {
         let timeline = coordinator.timeline().await?;
-        if self.mutations.is_empty() {
+        if self.mutations.is_empty() && enclosure.is_none() {
             return Ok(Committed { time: coordinator.now(), outcomes: Vec::new(), index_updates: 0 });
         }
         let derived = self.lock_and_derive(coordinator, &holder).await;
         // Without its locks the commit may have judged by rows that were changing.
         holder.check()?;
         let (changes, mut committed) = derived?;
+        let enclosed = match enclosure {
+            Some(enclosure) => Some(Box::pin(Self::derive_enclosed(coordinator, enclosure)).await?),
+            None => None,
+        };
         holder.begin_commit()?;
         read_since.map_or(Ok(()), |removals| coordinator.owner.catalog.check_none_since(removals))?;
-        committed.time = if changes.rows.is_empty() {
+        committed.time = if changes.rows.is_empty() && enclosed.is_none() {
             timeline.present(coordinator.now()).await?.time
         } else {
-            let (reply, outcome) = oneshot::channel();
-            tokio::spawn(write(coordinator.clone(), holder, changes, reply));
-            outcome.await.unwrap_or_else(|_| Err(Error::OutcomeUnknown("the node is stopping".into())))?
+            land(Part { coordinator: coordinator.clone(), holder, changes }, enclosed).await?
         };
         Ok(committed)
+    }
+
+    async fn derive_enclosed(beside: &Coordinator, enclosure: Enclosure) -> Result<Box<Enclosed>> {
+        let coordinator = beside.owner.coordinator(SERVICES_DATABASE);
+        coordinator.timeline().await?;
+        let inserts = enclosure.entities.into_iter().map(|entity| Mutation::new(Action::Insert, entity));
+        let (commit, holder) =
+            (Self::prepare(&coordinator, inserts.collect()).await?, coordinator.locks.holder(None));
+        let (changes, _) = commit.lock_and_derive(&coordinator, &holder).await?;
+        holder.begin_commit()?;
+        Ok(Box::new(Enclosed {
+            part: Part { coordinator, holder, changes },
+            on_written: enclosure.on_written,
+        }))
     }
 
     async fn lock_and_derive(
@@ -105,7 +124,7 @@ impl Commit {
         let (entity_rows, histories): (Vec<_>, Vec<_>) = histories.into_iter().unzip();
         holder.lock_rows(&entity_rows, Mode::Exclusive).await?;
 
-        let mut changes = Changes::new(coordinator.owner.current_indexes().await?);
+        let mut changes = Changes::new(coordinator.indexes().await?);
         let mut deadline = None;
         // Queries in transactions hold ranges of the index rows.
         let (entity_cells, outcomes) = loop {
@@ -221,43 +240,4 @@ impl Changes {
         self.rows.push(row);
         self.cells.push(cell);
     }
-
-    fn to_batch(&self, coordinator: &Coordinator, stamp: &Stamp) -> Result<Batch> {
-        let Coordinator { table, layout, .. } = coordinator;
-        let mut batch = Batch::default();
-        for (row, cell) in self.rows.iter().zip(&self.cells) {
-            batch.set(table, row, VERSIONS, stamp.timestamp, cell)?;
-        }
-        if let Some(ceiling) = stamp.new_ceiling {
-            layout.raise_mark(&mut batch, table, Mark::TimestampCeiling, ceiling)?;
-        }
-        Ok(batch)
-    }
-}
-
-/// Runs as its own task: once a commit has a timestamp, it keeps its locks until its fate is known.
-async fn write(
-    coordinator: Arc<Coordinator>,
-    holder: Holder,
-    changes: Changes,
-    reply: oneshot::Sender<Result<Micros>>,
-) {
-    let Ok(timeline) = coordinator.timeline().await else { unreachable!("the caller started it") };
-    let bigtable = coordinator.table.bigtable();
-    let stamp = timeline.stamp(bigtable.clock().now());
-    let outcome = match changes.to_batch(&coordinator, &stamp) {
-        Ok(batch) => bigtable.write(batch).await.map(|()| stamp.timestamp).map_err(Error::from),
-        Err(error) => Err(error),
-    };
-    if let Err(Error::OutcomeUnknown(_)) = outcome {
-        timeline.doubt(&stamp);
-        let _ = reply.send(outcome);
-        while bigtable.settle().await.is_err() {
-            tokio::time::sleep(SETTLE_RETRY_AFTER).await;
-        }
-        return timeline.finish(stamp, false);
-    }
-    timeline.finish(stamp, outcome.is_ok());
-    drop(holder);
-    let _ = reply.send(outcome);
 }

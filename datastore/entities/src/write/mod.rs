@@ -3,6 +3,7 @@
 mod commit;
 mod edit;
 mod ids;
+mod landing;
 mod transform;
 
 pub(crate) use commit::Commit;
@@ -47,6 +48,15 @@ pub struct Condition {
 pub enum OnConflict {
     SkipMutation,
     FailCommit,
+}
+
+/// New entities for the owner's [services database](crate::Datastore::services_database), which are
+/// written with a transaction on another of its databases, or not at all.
+pub struct Enclosure {
+    /// Their keys must be ones that nothing else writes meanwhile.
+    pub entities: Vec<Entity>,
+    /// Called once a read would find them if they were written, even if the caller has left.
+    pub on_written: Box<dyn FnOnce() + Send>,
 }
 
 #[derive(Debug, PartialEq)]
