@@ -18,6 +18,10 @@ pub fn print(rows: impl IntoIterator<Item: IntoIterator<Item: AsRef<str>>>) -> s
     writeln!(std::io::stdout(), "{}", table.trim_fmt())
 }
 
+pub fn print_json(listing: &impl serde::Serialize) -> anyhow::Result<()> {
+    Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(listing)?)?)
+}
+
 /// To the minute, in this machine's zone.
 pub fn time(at: Timestamp) -> String {
     at.to_zoned_datetime(TimeZone::system()).strftime("%F %R").to_string()

@@ -1,7 +1,5 @@
 //! `gale apps`.
 
-use std::io::Write;
-
 use anyhow::{Result, ensure};
 use gale_runtime::api::AppSummary;
 
@@ -38,9 +36,7 @@ enum Action {
 pub async fn run(Arguments { action, node }: Arguments) -> Result<()> {
     let client = node.connect()?;
     match action {
-        Action::List { json: true } => {
-            writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(&client.apps().await?)?)?
-        }
+        Action::List { json: true } => table::print_json(&client.apps().await?)?,
         Action::List { json: false } => print_table(&client.apps().await?)?,
         Action::Delete { id, yes } => {
             let question =

@@ -1,6 +1,5 @@
 //! `gale indexes`, and the wait for indexes that a deploy shares.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -50,9 +49,7 @@ enum Action {
 pub async fn run(Arguments { action, app, node }: Arguments) -> Result<()> {
     let (app, client) = (app.id()?, node.connect()?);
     match action {
-        Action::List { json: true } => {
-            writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(&client.indexes(&app).await?)?)?
-        }
+        Action::List { json: true } => table::print_json(&client.indexes(&app).await?)?,
         Action::List { json: false } => print_table(&app, client.indexes(&app).await?)?,
         Action::Prune { file, dry_run, yes } => {
             let file = file.as_deref().map(IndexYaml::read).transpose()?.map(|file| file.text);

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use gale_runtime::api::{MAIL_LISTED_MAX, MailMessage, MailQuery, MailSummary};
-use mailparse::MailHeaderMap;
+use mailparse::{MailHeaderMap, MailParseError, ParsedMail};
 
 use crate::app_folder::AppArgument;
 use crate::client::NodeArguments;
@@ -54,7 +54,7 @@ pub async fn run(Arguments { action, app, node }: Arguments) -> Result<()> {
     let (app, client, mut output) = (app.id()?, node.connect_as_anyone()?, std::io::stdout());
     match action {
         Action::List { limit, json } => match client.mail(&app, MailQuery { limit: limit as usize }).await? {
-            all if json => writeln!(output, "{}", serde_json::to_string_pretty(&all)?)?,
+            all if json => table::print_json(&all)?,
             all if all.is_empty() => eprintln!("The app has no mail."),
             all => print_table(all)?,
         },
@@ -116,8 +116,9 @@ fn describe(summary: &MailSummary, raw: Option<&[u8]>) -> Vec<String> {
     for part in message.parts().filter(|part| part.subparts.is_empty()) {
         lines.push(String::new());
         match part.get_content_disposition().params.get("filename") {
-            None if part.ctype.mimetype.starts_with("text/") => lines
-                .extend(part.get_body().unwrap_or_default().lines().map(|line| line.replace('\t', "    "))),
+            None if part.ctype.mimetype.starts_with("text/") => {
+                lines.extend(text_of(part).unwrap_or_default().lines().map(|line| line.replace('\t', "    ")))
+            }
             name => {
                 let size = part.get_body_raw().map_or(0, |contents| contents.len());
                 lines.push(format!("Attachment: {} ({size} bytes)", name.unwrap_or(&part.ctype.mimetype)))
@@ -125,4 +126,12 @@ fn describe(summary: &MailSummary, raw: Option<&[u8]>) -> Vec<String> {
         }
     }
     lines
+}
+
+/// Text that names no charset is ASCII by the standard, and UTF-8 in practice.
+fn text_of(part: &ParsedMail) -> Result<String, MailParseError> {
+    match part.ctype.charset.eq_ignore_ascii_case("us-ascii") {
+        true => part.get_body_raw().map(|raw| String::from_utf8_lossy(&raw).into()),
+        false => part.get_body(),
+    }
 }

@@ -1,6 +1,6 @@
 //! `gale users`.
 
-use std::io::{IsTerminal, Read, Write};
+use std::io::{IsTerminal, Read};
 
 use anyhow::{Context, Result, ensure};
 use gale_runtime::api::{AccountChange, AccountSummary};
@@ -46,13 +46,7 @@ enum Action {
 pub async fn run(Arguments { action, node }: Arguments) -> Result<()> {
     let client = node.connect()?;
     let (report, change) = match action {
-        Action::List { json: true } => {
-            return Ok(writeln!(
-                std::io::stdout(),
-                "{}",
-                serde_json::to_string_pretty(&client.accounts().await?)?
-            )?);
-        }
+        Action::List { json: true } => return table::print_json(&client.accounts().await?),
         Action::List { json: false } => return print_table(client.accounts().await?),
         Action::Add { email, admin } => (
             format!("Added {email}"),
