@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use gale_manifest::{MANIFEST_BYTES_MAX, Manifest, Problem};
 
+use crate::background_yaml::Kind;
 use crate::index_yaml::{self, IndexYaml};
 
-/// App Engine's other configuration files, which must not be mistaken for a service's.
-const OTHER_FILES: [&str; 4] = ["cron.yaml", "queue.yaml", "dispatch.yaml", "dos.yaml"];
+/// Those of App Engine's configuration files that Gale does not read.
+const OTHER_FILES: [&str; 2] = ["dispatch.yaml", "dos.yaml"];
 
 #[derive(clap::Args)]
 pub struct AppArgument {
@@ -80,6 +81,10 @@ impl AppFolder {
         IndexYaml::read_if_present(&self.manifest_path.with_file_name(index_yaml::NAME))
     }
 
+    pub fn background_yaml(&self, kind: Kind) -> Result<Option<String>> {
+        kind.read_beside(&self.manifest_path)
+    }
+
     pub fn warn_of_other_files(&self) {
         for name in OTHER_FILES.iter().filter(|name| self.path.join(name).exists()) {
             eprintln!("warning: {name} has no effect in Gale");
@@ -101,6 +106,17 @@ impl AppArgument {
         let of_folder = || AppFolder::open(Path::new("."))?.id(None);
         self.app.map_or_else(of_folder, Ok).context("name the app with --app, or run this in its folder")
     }
+}
+
+/// Warns of one that has nearly its name.
+pub fn exists(yaml: &Path) -> bool {
+    let (stem, exists) = (yaml.file_stem().unwrap_or_default().display(), yaml.exists());
+    for near in [format!("{stem}.yml"), format!("{stem}s.yaml")] {
+        if !exists && yaml.with_file_name(&near).exists() {
+            eprintln!("warning: {near} has no effect; rename it to {stem}.yaml");
+        }
+    }
+    exists
 }
 
 pub fn read_yaml(path: &Path) -> Result<String> {

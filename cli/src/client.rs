@@ -7,8 +7,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use gale_entities::{IndexDefinition, IndexStatus};
 use gale_runtime::Digest;
 use gale_runtime::api::{
-    AccountChange, AccountSummary, AppSummary, Deployed, Deployment, IndexDeclaration, IndexPruning, LogPage,
-    LogQuery, MailMessage, MailQuery, MailSummary, Refusal,
+    AccountChange, AccountSummary, AppSummary, Deployed, Deployment, FileDeclaration, IndexDeclaration,
+    IndexPruning, JobChoice, JobSummary, LogPage, LogQuery, MailMessage, MailQuery, MailSummary, QueueChange,
+    QueueChanged, QueueSummary, Refusal, RunSummary, TaskQuery, TaskSummary,
 };
 use reqwest::{Body, Method, RequestBuilder, Url};
 use serde::de::DeserializeOwned;
@@ -183,6 +184,30 @@ impl Client {
     pub async fn retry_mail(&self, app: &str, id: &str) -> Result<()> {
         self.send(self.request(Method::POST, &format!("apps/{app}/mail/{id}/retry")).timeout(ANSWER_TIME_MAX))
             .await
+    }
+
+    pub async fn declare_file(&self, app: &str, name: &str, declaration: &FileDeclaration) -> Result<()> {
+        self.send(self.request(Method::PUT, &format!("apps/{app}/{name}")).json(declaration)).await
+    }
+
+    pub async fn cron_jobs(&self, app: &str) -> Result<Vec<JobSummary>> {
+        self.send(self.request(Method::GET, &format!("apps/{app}/cron")).timeout(ANSWER_TIME_MAX)).await
+    }
+
+    pub async fn run_cron_job(&self, app: &str, job: &JobChoice) -> Result<RunSummary> {
+        self.send(self.request(Method::POST, &format!("apps/{app}/cron/run")).json(job)).await
+    }
+
+    pub async fn queues(&self, app: &str) -> Result<Vec<QueueSummary>> {
+        self.send(self.request(Method::GET, &format!("apps/{app}/queues"))).await
+    }
+
+    pub async fn tasks(&self, app: &str, queue: &str, query: TaskQuery) -> Result<Vec<TaskSummary>> {
+        self.send(self.request(Method::GET, &format!("apps/{app}/queues/{queue}/tasks")).query(&query)).await
+    }
+
+    pub async fn change_queue(&self, app: &str, queue: &str, change: &QueueChange) -> Result<QueueChanged> {
+        self.send(self.request(Method::POST, &format!("apps/{app}/queues/{queue}")).json(change)).await
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use gale_entities::IndexDefinition;
 use gale_manifest::IndexFile;
 
-use crate::app_folder::read_yaml;
+use crate::app_folder::{exists, read_yaml};
 
 pub const NAME: &str = "index.yaml";
 
@@ -30,10 +30,7 @@ impl IndexYaml {
     }
 
     pub fn read_if_present(path: &Path) -> Result<Self> {
-        if path.with_extension("yml").exists() && !path.exists() {
-            eprintln!("warning: index.yml has no effect; rename it to {NAME}");
-        }
-        if path.exists() { Self::read(path) } else { Ok(Self::default()) }
+        if exists(path) { Self::read(path) } else { Ok(Self::default()) }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The `gale` command.
 
 mod app_folder;
+mod background_yaml;
 mod build;
 mod client;
 mod commands;
@@ -17,7 +18,9 @@ use std::io::{ErrorKind, IsTerminal};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{apps, datastore, deploy, dev, emulator, indexes, login, logs, mail, new, serve, users};
+use commands::{
+    apps, cron, datastore, deploy, dev, emulator, indexes, login, logs, mail, new, queues, serve, users,
+};
 use tracing_subscriber::EnvFilter;
 
 #[global_allocator]
@@ -55,6 +58,10 @@ enum Command {
     Indexes(indexes::Arguments),
     /// List, show or retry an app's mail
     Mail(mail::Arguments),
+    /// List, pause, resume, purge or retry an app's task queues
+    Queues(queues::Arguments),
+    /// List or run an app's cron jobs, or try out a schedule
+    Cron(cron::Arguments),
     /// Manage the accounts with which people sign in to apps
     Users(users::Arguments),
     /// The node runs this in a child process
@@ -78,6 +85,8 @@ fn main() -> ExitCode {
         Command::Datastore(arguments) => block_on(datastore::run(arguments)),
         Command::Indexes(arguments) => block_on(indexes::run(arguments)),
         Command::Mail(arguments) => block_on(mail::run(arguments)),
+        Command::Queues(arguments) => block_on(queues::run(arguments)),
+        Command::Cron(arguments) => block_on(cron::run(arguments)),
         Command::Users(arguments) => block_on(users::run(arguments)),
         Command::ProcessImage { memory_bytes_max } => {
             return as_child(gale_runtime::process_standard_input(memory_bytes_max));

@@ -5,7 +5,7 @@ inbound_services: [mail]
 handlers:
 - url: /static
   static_dir: static
-- url: /remind
+- url: /(remind|digest)
   script: auto
   login: admin
 - url: /.*

@@ -8,6 +8,7 @@ use gale_sandbox::{ConstantHeaders, Tenant};
 use gale_services::logs::AppLog;
 use parking_lot::{Mutex, RwLock};
 
+use crate::background::AppWork;
 use crate::catalog::{AppRecord, VersionRecord};
 use crate::platform::Platform;
 use crate::version::Version;
@@ -24,6 +25,7 @@ pub struct App {
     pub log: AppLog,
     /// For HTTP, and for HTTPS.
     pub constant_headers: [Arc<ConstantHeaders>; 2],
+    pub work: AppWork,
     /// It lives while any version is loaded.
     tenant: Mutex<Weak<Tenant>>,
 }
@@ -79,15 +81,18 @@ impl Apps {
             .filter(has_traffic)
             .map(|version| (version.record.service.clone(), version.clone()))
             .collect();
-        let replaced =
-            self.0.write().insert(app.id.clone(), Arc::new(Routes { app, record, versions, serving }));
+        let routes = Arc::new(Routes { app, record, versions, serving });
+        let mut replaced = None;
+        routes.app.work.follow(&routes.record, || {
+            replaced = self.0.write().insert(routes.app.id.clone(), routes.clone())
+        });
         // Not under the lock, since it may free instances and code.
         drop(replaced);
     }
 
     pub fn remove(&self, id: &str) {
         let removed = self.0.write().remove(id);
-        drop(removed);
+        removed.iter().for_each(|routes| routes.app.work.close());
     }
 }
 
@@ -107,6 +112,7 @@ impl App {
             owner: record.owner,
             log,
             constant_headers,
+            work: AppWork::new(platform, record),
             tenant: Mutex::default(),
         })
     }

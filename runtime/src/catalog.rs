@@ -28,6 +28,17 @@ pub struct AppRecord {
     /// For each service, the indexes that a prune keeps: those of the version with its traffic, and
     /// of any deployed since. An `index.yaml` that belongs to no service has the empty name.
     pub indexes: BTreeMap<String, Vec<IndexDefinition>>,
+    pub cron: Option<AppFile>,
+    pub queues: Option<AppFile>,
+}
+
+/// A `cron.yaml` or a `queue.yaml`, of which an app has one for all its services.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct AppFile {
+    pub text: String,
+    /// The service that it came with, whose next deploy replaces or removes it. Empty for none.
+    pub service: String,
+    pub deployed: Micros,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -18,7 +18,7 @@ use crate::catalog::{AppRecord, VersionRecord, new_owner};
 use crate::error::{Error, Result};
 use crate::platform::Platform;
 use crate::version::{LISTING_FORMAT, Listing, StoredFile, Version, load_code};
-use crate::{Digest, indexes};
+use crate::{Digest, background, indexes};
 
 /// App Engine's limit, over all of an app's services.
 const VERSIONS_MAX: usize = 210;
@@ -43,6 +43,8 @@ pub async fn deploy(
     let chosen_name = deployment.version.clone().or(manifest.version.clone());
     chosen_name.as_deref().map(gale_manifest::check_version).transpose().map_err(Error::Invalid)?;
     let wanted_indexes = indexes::parse(&deployment.indexes)?;
+    deployment.cron.as_deref().map(background::parse_cron).transpose()?;
+    deployment.queues.as_deref().map(background::parse_queues).transpose()?;
     // Compiling may take minutes, so it happens before the lock and is found in the cache later.
     if let Some(component) = deployment.component {
         uploaded_size(&platform, &id, component).await?;
@@ -84,6 +86,8 @@ pub async fn deploy(
         created: now,
         serving: BTreeMap::new(),
         indexes: BTreeMap::new(),
+        cron: None,
+        queues: None,
     };
     let mut record = existing.unwrap_or_else(create);
     if deployment.promote || !record.serving.contains_key(&added.service) {
@@ -93,6 +97,10 @@ pub async fn deploy(
     let needed = record.indexes.entry(added.service.clone()).or_default();
     needed.retain(|index| !has_traffic && !wanted_indexes.contains(index));
     needed.extend_from_slice(&wanted_indexes);
+    let withdrawn = match deployment.promote {
+        true => background::adopt(&mut record, &added, deployment.cron, deployment.queues),
+        false => Vec::new(),
+    };
     let removed = make_room(&mut versions, &added, &record)?;
 
     let app = App::of(&platform, &record);
@@ -111,7 +119,8 @@ pub async fn deploy(
         .inspect_err(|_| catch_up_later(&platform, &id))?;
 
     let url = platform.addresses.url(&id, &added.service, (!has_traffic).then_some(&added.name));
-    let deployed = Deployed { service: added.service.clone(), version: added.name.clone(), has_traffic, url };
+    let deployed =
+        Deployed { service: added.service.clone(), version: added.name.clone(), has_traffic, url, withdrawn };
     versions.push(added);
     platform.apps.publish(app, record, versions, Some(version));
     platform.cleanup_wanted.notify_one();
@@ -132,7 +141,7 @@ pub async fn delete_app(platform: Arc<Platform>, id: String) -> Result<()> {
 }
 
 /// A commit that failed may land all the same, and the routes must then follow the catalog.
-fn catch_up_later(platform: &Arc<Platform>, id: &str) {
+pub fn catch_up_later(platform: &Arc<Platform>, id: &str) {
     let (platform, id) = (platform.clone(), id.to_owned());
     tokio::spawn(async move {
         while publish_from_catalog(&platform, &id).await.is_err() {
@@ -143,6 +152,11 @@ fn catch_up_later(platform: &Arc<Platform>, id: &str) {
 
 pub async fn publish_from_catalog(platform: &Platform, id: &str) -> Result<()> {
     let _changing = platform.changing.lock().await;
+    publish_locked(platform, id).await
+}
+
+/// The caller holds [`Platform::changing`].
+pub async fn publish_locked(platform: &Platform, id: &str) -> Result<()> {
     match platform.catalog.app(id).await? {
         Some(record) => platform.apps.publish(
             App::of(platform, &record),

@@ -41,6 +41,7 @@ impl From<gale_services::Error> for Error {
     fn from(error: gale_services::Error) -> Self {
         match error.code {
             Code::Invalid | Code::BadAddress => Self::Invalid(error.message),
+            Code::NotFound => Self::NotFound(error.message),
             _ => Self::Unavailable(error.message),
         }
     }

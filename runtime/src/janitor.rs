@@ -1,11 +1,12 @@
-//! Frees what is no longer used: idle instances and code, deleted apps' data, unnamed files and old mail.
+//! Frees what is no longer used: idle instances and code, deleted apps' data, unnamed files, old mail,
+//! the names of old tasks, and what unfinished blobs left.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use gale_machine::blocking;
+use gale_machine::{Micros, blocking};
 
 use crate::data_folder::restore_reserve;
 use crate::error::Result;
@@ -40,11 +41,29 @@ pub async fn keep_reserve(reserve: PathBuf) {
 }
 
 pub async fn keep_deleting_old_mail(platform: Arc<Platform>) {
+    // Starting has just read every message's record.
+    tokio::time::sleep(CLEAN_AGAIN_AFTER).await;
     loop {
         if let Err(error) = platform.mail.collect_garbage().await {
             tracing::warn!("cannot delete old mail: {error}");
         }
         tokio::time::sleep(CLEAN_EVERY).await;
+    }
+}
+
+/// At first it takes all that began before the node `started`, and then what no request can outlast.
+pub async fn keep_sweeping(platform: Arc<Platform>, started: Micros) {
+    let mut began_before = started;
+    loop {
+        let apps: Vec<_> = platform.apps.all().iter().map(|routes| Arc::downgrade(&routes.app)).collect();
+        for app in apps.iter().filter_map(Weak::upgrade) {
+            if let Err(error) = app.work.sweep(began_before).await {
+                tracing::warn!("cannot clean up after {}: {error}", app.id);
+            }
+        }
+        tokio::time::sleep(CLEAN_EVERY).await;
+        began_before =
+            began_before.max(platform.now() - platform.config.request_timeout.as_micros() as Micros);
     }
 }
 

@@ -4,6 +4,7 @@
 mod admin;
 pub mod api;
 mod apps;
+mod background;
 mod catalog;
 mod client_api;
 mod config;

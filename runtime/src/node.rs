@@ -11,6 +11,8 @@ use gale_entities::{Datastore, MissingIndexes};
 use gale_gfs::Inventory;
 use gale_machine::{BackgroundTask, Disk, SystemClock};
 use gale_sandbox::Sandbox;
+use gale_services::background::Background;
+use gale_services::blobs::Blobstore;
 use gale_services::child::Child;
 use gale_services::fetch::{Exception, Fetch};
 use gale_services::images::Images;
@@ -77,7 +79,7 @@ pub struct Node {
     /// The services hold it weakly, and need it until the last request has drained.
     _front_end: Arc<FrontEnd>,
     connections: Connections,
-    _janitors: [BackgroundTask; 5],
+    _janitors: [BackgroundTask; 6],
     _storage: StorageRuntime,
     _folder: DataFolder,
 }
@@ -109,9 +111,12 @@ impl Node {
         let platform = Arc::new(
             open_platform(&folder, &storage, &options, addresses, &link).await.with_context(cannot_open)?,
         );
+        let (front_end, started) = (FrontEnd::new(platform.clone()), platform.now());
+        link.set(Arc::downgrade(&front_end) as _);
         for record in platform.catalog.apps().await.with_context(cannot_open)? {
             deploy::publish_from_catalog(&platform, &record.id).await.with_context(cannot_open)?;
         }
+        platform.mail.resume().await.with_context(cannot_open)?;
         let (tokens, admin_token) = Tokens::open(&platform.catalog, &folder.admin_token()).await?;
 
         let tokens = Arc::new(tokens);
@@ -125,9 +130,6 @@ impl Node {
         };
         let (address, admin_address, api_address) =
             (listener.address, admin_listener.address, api_listener.address);
-        let front_end = Arc::new(FrontEnd::new(platform.clone()));
-        link.set(Arc::downgrade(&front_end) as _);
-        platform.mail.resume().await.with_context(cannot_open)?;
         let serving = front_end.clone();
         connections
             .tasks
@@ -148,6 +150,7 @@ impl Node {
             BackgroundTask::spawn(janitor::keep_unloading(platform.clone())),
             BackgroundTask::spawn(janitor::keep_cleaning(platform.clone())),
             BackgroundTask::spawn(janitor::keep_deleting_old_mail(platform.clone())),
+            BackgroundTask::spawn(janitor::keep_sweeping(platform.clone(), started)),
             BackgroundTask::spawn(janitor::keep_reserve(folder.reserve())),
         ];
         let admin_token_file = folder.admin_token();
@@ -173,12 +176,13 @@ impl Node {
         self.platform.addresses.url(app, crate::apps::DEFAULT_SERVICE, None)
     }
 
-    /// Takes no more connections, and lets requests and deliveries under way finish, for up to `drain_timeout`.
+    /// Takes no more connections, and lets requests, tasks, jobs and deliveries under way finish, for up to `drain_timeout`.
     pub async fn drain(&self) {
         let time_max = self.platform.config.drain_timeout;
         let _ = tokio::join!(
             self.connections.drain(time_max),
-            tokio::time::timeout(time_max, self.platform.mail.drain())
+            tokio::time::timeout(time_max, self.platform.mail.drain()),
+            tokio::time::timeout(time_max, self.platform.background.drain())
         );
         self.platform.logs.flush().await;
     }
@@ -220,7 +224,7 @@ async fn open_platform(
     };
     let (logs, bigtable) =
         storage.0.as_ref().expect("it is taken only when dropped").spawn(open_storage).await??;
-    let datastore = Datastore::open(&bigtable, options.missing_indexes.clone()).await?;
+    let datastore = Arc::new(Datastore::open(&bigtable, options.missing_indexes.clone()).await?);
     let settings = gale_sandbox::Settings {
         cores: tokio::runtime::Handle::current().metrics().num_workers(),
         instances: config.instances.get(),
@@ -245,13 +249,16 @@ async fn open_platform(
         None => Method::Passwords,
     };
     let clock = bigtable.clock();
+    let users =
+        Users::open(datastore.database(PLATFORM), clock.clone(), method, config.users.allow.clone()).await?;
     Ok(Platform {
         memcache: Memcache::new(config.memcache_bytes(), clock.clone()),
         mail: Mail::open(&bigtable, config.mail.relay()?, addresses.domain(), logs.clone(), link.clone())
             .await?
             .into(),
-        users: Users::open(datastore.database(PLATFORM), clock.clone(), method, config.users.allow.clone())
-            .await?,
+        background: Background::new(datastore.clone(), clock.clone(), logs.clone(), link.clone()),
+        blobstore: Blobstore::new(bigtable.gfs().clone(), users.tokens.clone()),
+        users,
         images: Images::new(options.program.clone(), settings.cores),
         fetch,
         sandbox: Sandbox::new(settings, folder.compiled_code(), indexes.compiled_code)?,

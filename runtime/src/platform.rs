@@ -7,6 +7,8 @@ use gale_bigtable::Bigtable;
 use gale_entities::{Datastore, OwnerId};
 use gale_machine::Micros;
 use gale_sandbox::{Sandbox, Services};
+use gale_services::background::Background;
+use gale_services::blobs::Blobstore;
 use gale_services::fetch::Fetch;
 use gale_services::images::Images;
 use gale_services::logs::Logs;
@@ -27,7 +29,7 @@ pub struct Platform {
     pub config: Config,
     pub addresses: Addresses,
     pub bigtable: Bigtable,
-    pub datastore: Datastore,
+    pub datastore: Arc<Datastore>,
     pub catalog: Catalog,
     pub objects: Objects,
     pub logs: Arc<Logs>,
@@ -36,6 +38,8 @@ pub struct Platform {
     pub users: Users,
     pub fetch: Fetch,
     pub images: Images,
+    pub background: Background,
+    pub blobstore: Blobstore,
     pub sandbox: Sandbox,
     pub apps: Apps,
     pub unpacked_files: PathBuf,
@@ -76,13 +80,16 @@ impl Platform {
             cache: self.memcache.for_app(app.owner),
             mail: self.mail.for_app(app.owner, policy),
             fetch: self.fetch.for_app(&app.id),
-            images: self.images.for_app(),
+            images: app.work.images.clone(),
+            queues: app.work.queues.open(),
+            blobs: app.work.blobs.open(),
         }
     }
 
     /// Erases what the services beside Datastore hold of an app that has no request running.
     pub async fn erase_from_services(&self, owner: OwnerId) -> Result<()> {
         self.memcache.erase(owner);
+        self.blobstore.erase(owner).await?;
         // Before the log, which mail writes to.
         self.mail.erase(owner).await?;
         Ok(self.logs.erase(owner).await?)

@@ -38,7 +38,7 @@ impl Budget {
 
     fn exhausted(&self, whose: &str, key: &str) -> Failure {
         let limit_mib = self.limit_bytes >> 20;
-        Failure::Overloaded(format!(
+        Failure::OutOfMemory(format!(
             "the {whose} has used up its {limit_mib} MiB of memory, which is `{key}` in gale.toml"
         ))
     }

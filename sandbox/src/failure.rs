@@ -15,9 +15,12 @@ pub enum LoadError {
 /// The text goes to the app's log.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
-    /// The request may succeed when there are fewer.
+    /// The app has not seen the request, which may succeed when there are fewer.
     #[error("{0}")]
     Overloaded(String),
+    /// The same, but the app may have begun on it.
+    #[error("{0}")]
+    OutOfMemory(String),
     #[error("the request passed its deadline, which is `request_timeout` in app.yaml")]
     TimedOut,
     #[error("{0}")]

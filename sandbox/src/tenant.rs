@@ -7,11 +7,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use gale_entities::Database;
+use gale_services::blobs::Blobs;
 use gale_services::fetch::AppFetch;
 use gale_services::images::AppImages;
 use gale_services::logs::AppLog;
 use gale_services::mail::AppMail;
 use gale_services::memcache::AppCache;
+use gale_services::tasks::Queues;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -30,7 +32,9 @@ pub struct Services {
     pub cache: AppCache,
     pub mail: AppMail,
     pub fetch: Arc<AppFetch>,
-    pub images: AppImages,
+    pub images: Arc<AppImages>,
+    pub queues: Queues,
+    pub blobs: Blobs,
 }
 
 /// All of an app's versions share one.

@@ -16,6 +16,7 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Code {
     Invalid,
+    NotFound,
     BadAddress,
     BadImage,
     TooLarge,
@@ -52,10 +53,27 @@ impl From<gale_bigtable::Error> for Error {
     }
 }
 
+impl From<gale_gfs::Error> for Error {
+    fn from(error: gale_gfs::Error) -> Self {
+        gale_bigtable::Error::from(error).into()
+    }
+}
+
 impl From<FormatError> for Error {
     fn from(error: FormatError) -> Self {
         Code::Internal.because(error.to_string())
     }
+}
+
+pub(crate) fn require(holds: bool, rule: impl FnOnce() -> String) -> Result<()> {
+    if holds { Ok(()) } else { Err(Code::Invalid.because(rule())) }
+}
+
+/// Runs `work` to its end, even if the caller leaves.
+pub(crate) async fn to_the_end<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    tokio::spawn(work).await.unwrap_or_else(|error| Err(Code::OutcomeUnknown.because(error.to_string())))
 }
 
 /// Someone's text, cut short and escaped, for a message.

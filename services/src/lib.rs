@@ -1,6 +1,9 @@
 //! The services that apps call, beside Datastore. Each hands out a handle that is tied to one app.
 
+pub mod background;
+pub mod blobs;
 pub mod child;
+pub mod cron;
 pub mod email;
 mod error;
 pub mod fetch;
@@ -10,8 +13,11 @@ pub mod logs;
 pub mod mail;
 pub mod memcache;
 pub mod records;
+mod retry;
 mod subscriber;
+pub mod tasks;
 pub mod users;
 
 pub use error::{Code, Error, Result};
+pub use retry::RetryPolicy;
 use subscriber::subscriber_of;

@@ -5,7 +5,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use gale_entities::OwnerId;
-use http::{Request, Response, Uri};
+use http::{HeaderMap, Request, Response, StatusCode, Uri};
+use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 
 use crate::Result;
@@ -13,24 +14,46 @@ use crate::Result;
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub type Stream = UnsyncBoxBody<Bytes, BoxError>;
 
+#[derive(Clone)]
 pub enum Caller {
     /// Inbound mail, or a bounce.
     Mail,
+    Cron,
+    /// With the headers that describe the task.
+    Task(HeaderMap),
     /// `id` is given if the app asked to be known. `depth` counts the calls between apps that led here.
-    App { id: Option<String>, depth: u8 },
+    App {
+        id: Option<String>,
+        depth: u8,
+    },
 }
+
+/// Marks a response that the node gave because it could not run the app.
+#[derive(Clone)]
+pub struct NotRun;
 
 /// The runtime implements this.
 pub trait LocalApps: Send + Sync {
     fn serves(&self, url: &Uri) -> bool;
 
-    /// Where the app's default service answers, unless the app is deleted or not yet deployed.
-    fn url_of(&self, app: &str, owner: OwnerId) -> Option<String>;
+    /// Where the app's default service, or the `target` of a task or job, answers. `None` if the app
+    /// is deleted or not yet deployed.
+    fn url_of(&self, app: &str, owner: OwnerId, target: Option<&str>) -> Option<String>;
 
     /// The id and the owner of the app that takes this domain's mail.
     fn mail_receiver<'a>(&'a self, domain: &'a str) -> BoxFuture<'a, Result<(String, OwnerId)>>;
 
     fn call(&self, request: Request<Stream>, caller: Caller) -> BoxFuture<'_, Response<Stream>>;
+}
+
+/// `None` if the answer was cut off. Leaving early would stop an app that answers first and works
+/// afterwards.
+pub(crate) async fn status_at_end(response: Response<Stream>) -> Option<StatusCode> {
+    let (status, mut body) = (response.status(), response.into_body());
+    while let Some(frame) = body.frame().await {
+        frame.ok()?;
+    }
+    Some(status)
 }
 
 /// The front end is built on the services, so it is linked to them afterwards.

@@ -1,10 +1,11 @@
-//! The platform's own records, as entities in a database that belongs to no app. Each has one
-//! property, `record`, which holds a version byte and the record in postcard.
+//! The platform's own records, as entities in a database that no app can name. Each has the
+//! property `record`, which holds a version byte and the record in postcard.
 
 use gale_entities::{
-    Action, Database, Entity, Filter, Key, More, Mutation, Query, Reader, Result, Value, Versioned,
+    Action, Condition, Database, Entity, Filter, Id, Key, More, Mutation, OnConflict, Operator, Query,
+    Reader, Result, Value, Versioned,
 };
-use gale_machine::{Format, FormatError};
+use gale_machine::{Format, FormatError, Micros};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -25,34 +26,70 @@ impl Records {
 
     pub async fn all<T: DeserializeOwned>(&self, kind: &str, ancestor: Option<Key>) -> Result<Vec<T>> {
         let filters = ancestor.map(Filter::Ancestor).into_iter().collect();
-        let mut query = Query { kind: Some(kind.into()), filters, ..Query::default() };
-        let (reader, mut records) = (self.database.reader(None).await?, Vec::new());
+        let (query, mut records) =
+            (Query { kind: Some(kind.into()), filters, ..Query::default() }, Vec::new());
+        self.visit(query, |found| self.decode(found).map(|record| records.push(record))).await?;
+        Ok(records)
+    }
+
+    /// Every result of the query, up to its limit, from one snapshot.
+    pub async fn visit(
+        &self,
+        mut query: Query,
+        mut each: impl FnMut(&Versioned) -> Result<()>,
+    ) -> Result<()> {
+        let reader = self.database.reader(None).await?;
         loop {
-            let results = reader.query(&query).await?;
-            for row in &results.rows {
-                records.push(self.decode(&row.found)?);
-            }
-            if results.more == More::None {
-                return Ok(records);
+            let results = reader.query_afresh(&query).await?;
+            results.rows.iter().try_for_each(|row| each(&row.found))?;
+            query.limit = query.limit.map(|limit| limit - results.rows.len() as u32);
+            if results.more != More::NotFinished || query.limit == Some(0) {
+                return Ok(());
             }
             query.after = Some(results.cursor.clone());
+            tokio::task::yield_now().await;
         }
     }
 
     pub fn put(&self, key: Key, record: &impl Serialize) -> Mutation {
+        Mutation::new(Action::Upsert, self.entity(key, record))
+    }
+
+    pub fn entity(&self, key: Key, record: &impl Serialize) -> Entity {
         let value = Value::Blob(self.format.encode(record).into()).unindexed();
-        Mutation::new(Action::Upsert, Entity { key, properties: vec![("record".into(), value)] })
+        Entity { key, properties: vec![("record".into(), value)] }
     }
 
     pub async fn commit(&self, mutations: Vec<Mutation>) -> Result<()> {
         self.database.commit(mutations).await.map(drop)
     }
 
-    fn decode<T: DeserializeOwned>(&self, stored: &Versioned) -> Result<T> {
+    pub fn decode<T: DeserializeOwned>(&self, stored: &Versioned) -> Result<T> {
         let damaged = |error: FormatError| gale_entities::Error::Damaged(error.to_string());
         match stored.entity.get("record") {
             Some(Value::Blob(record)) => self.format.decode(record).map_err(damaged),
             _ => Err(damaged(self.format.damaged())),
         }
     }
+}
+
+pub(crate) fn name_of(key: &Key) -> &str {
+    match key.path.last().map(|element| &element.id) {
+        Some(Id::Name(name)) => name,
+        _ => "",
+    }
+}
+
+pub(crate) fn compare(property: &str, operator: Operator, value: Value) -> Filter {
+    Filter::Compare { property: property.into(), operator, value }
+}
+
+/// The mutation is left out unless its entity is still at `version`, where zero means absent.
+pub(crate) fn if_at(version: Micros, mutation: Mutation) -> Mutation {
+    Mutation { condition: Some(Condition { version, on_conflict: OnConflict::SkipMutation }), ..mutation }
+}
+
+/// As [`if_at`], but the whole commit fails with `Conflict`.
+pub(crate) fn only_at(version: Micros, mutation: Mutation) -> Mutation {
+    Mutation { condition: Some(Condition { version, on_conflict: OnConflict::FailCommit }), ..mutation }
 }

@@ -5,20 +5,23 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use gale_runtime::api::Deployment;
+use gale_runtime::api::{Deployment, FileDeclaration};
 use indicatif::ProgressBar;
 
 use super::indexes;
 use crate::app_folder::{AppFolder, parse_app_id};
+use crate::background_yaml::{CRON, Kind, QUEUES};
 use crate::build::{self, Recipe};
 use crate::client::NodeArguments;
 use crate::index_yaml::{self, IndexYaml};
 use crate::upload::Upload;
 use crate::walk;
 
+const NOT_PROMOTED: &str = "With --no-promote, the app's cron jobs and queues stay as they are";
+
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The app's folder, the YAML file of one of its services, or its index.yaml alone
+    /// The app's folder, the YAML file of one of its services, or its index.yaml, cron.yaml or queue.yaml alone
     #[arg(default_value = ".", value_name = "DIR or FILE.yaml")]
     place: PathBuf,
     /// The app's id [default: `application` in app.yaml, or the folder's name]
@@ -27,7 +30,7 @@ pub struct Arguments {
     /// The version's name. A version of that name is replaced [default: the time]
     #[arg(long, value_name = "NAME", value_parser = parse_version)]
     version: Option<String>,
-    /// Leave the traffic with the version that has it
+    /// Leave the traffic with the version that has it, and cron and queues as they are
     #[arg(long)]
     no_promote: bool,
     /// Only check the configuration, with no build and no node
@@ -40,9 +43,12 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> Result<()> {
     if arguments.place.ends_with(index_yaml::NAME) {
         return deploy_indexes(arguments).await;
+    } else if let Some(kind) = [CRON, QUEUES].into_iter().find(|kind| arguments.place.ends_with(kind.name)) {
+        return deploy_background(arguments, kind).await;
     }
     let app = AppFolder::open(&arguments.place)?;
     let index_yaml = app.index_yaml()?;
+    let (cron, queues) = (app.background_yaml(CRON)?, app.background_yaml(QUEUES)?);
     if arguments.dry_run {
         dry_run(&app, arguments.app);
         return Ok(());
@@ -65,6 +71,8 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let deployment = Deployment {
         manifest: app.manifest_text,
         indexes: index_yaml.text,
+        cron,
+        queues,
         version: arguments.version,
         promote: !arguments.no_promote,
         component: upload.component,
@@ -73,6 +81,12 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let deployed = client.deploy(&id, &deployment).await;
     spinner.finish_and_clear();
     let deployed = deployed?;
+    for name in &deployed.withdrawn {
+        eprintln!("warning: the folder no longer has a {name}, so the app has none now");
+    }
+    if arguments.no_promote && (deployment.cron.is_some() || deployment.queues.is_some()) {
+        eprintln!("{NOT_PROMOTED}");
+    }
     let traffic = if deployed.has_traffic { "" } else { ", without traffic" };
     println!("Deployed version {} of {id}/{}{traffic}: {}", deployed.version, deployed.service, deployed.url);
     Ok(())
@@ -84,17 +98,37 @@ async fn deploy_indexes(arguments: Arguments) -> Result<()> {
         println!("The configuration is valid. Nothing was deployed.");
         return Ok(());
     }
-    let manifest = arguments.place.with_file_name("app.yaml");
-    let app = manifest.exists().then(|| AppFolder::open(&manifest)).transpose()?;
-    let id = match &app {
-        Some(app) => app.id(arguments.app)?,
-        None => arguments.app.context("there is no app.yaml beside it, so name the app with --app")?,
-    };
-    let service = app.map(|app| app.manifest.service).unwrap_or_default();
+    let (id, service) = app_and_service(&arguments)?;
     indexes::build(&arguments.node.connect()?, &id, &file, (!arguments.no_promote).then_some(service))
         .await?;
     println!("The indexes of {id} are ready");
     Ok(())
+}
+
+async fn deploy_background(arguments: Arguments, kind: Kind) -> Result<()> {
+    let file = kind.read(&arguments.place)?;
+    if arguments.dry_run {
+        println!("The configuration is valid. Nothing was deployed.");
+    } else if arguments.no_promote {
+        println!("{NOT_PROMOTED}");
+    } else {
+        let (id, service) = app_and_service(&arguments)?;
+        arguments.node.connect()?.declare_file(&id, kind.name, &FileDeclaration { file, service }).await?;
+        println!("Deployed the {} of {id}", kind.name);
+    }
+    Ok(())
+}
+
+/// For a file that is deployed alone. With no `app.yaml` beside it, it belongs to no service.
+fn app_and_service(arguments: &Arguments) -> Result<(String, String)> {
+    let manifest = arguments.place.with_file_name("app.yaml");
+    if !manifest.exists() {
+        let id =
+            arguments.app.clone().context("there is no app.yaml beside it, so name the app with --app")?;
+        return Ok((id, String::new()));
+    }
+    let app = AppFolder::open(&manifest)?;
+    Ok((app.id(arguments.app.clone())?, app.manifest.service))
 }
 
 pub fn check_manifest(app: &AppFolder) -> Result<()> {

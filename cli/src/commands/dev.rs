@@ -14,6 +14,7 @@ use super::deploy::{check_manifest, checked_files};
 use super::logs;
 use super::serve::{Listeners, StopSignals};
 use crate::app_folder::AppFolder;
+use crate::background_yaml::{CRON, QUEUES};
 use crate::build::build;
 use crate::client::Client;
 use crate::index_yaml::{self, IndexYaml};
@@ -96,6 +97,7 @@ async fn load(
     let app = AppFolder::open(dir)?;
     check_manifest(&app)?;
     let IndexYaml { text, indexes } = app.index_yaml()?;
+    let (cron, queues) = (app.background_yaml(CRON)?, app.background_yaml(QUEUES)?);
     let built = build(&app).await?;
     *sources = built.sources;
     let mut upload = Upload::prepare(built.component, checked_files(&app)?)?;
@@ -103,6 +105,8 @@ async fn load(
     let deployment = Deployment {
         manifest: app.manifest_text,
         indexes: text,
+        cron,
+        queues,
         version: Some(NAME.into()),
         promote: true,
         component: upload.component,

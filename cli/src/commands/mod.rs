@@ -1,6 +1,7 @@
 //! One module for each command.
 
 pub mod apps;
+pub mod cron;
 pub mod datastore;
 pub mod deploy;
 pub mod dev;
@@ -10,5 +11,6 @@ pub mod login;
 pub mod logs;
 pub mod mail;
 pub mod new;
+pub mod queues;
 pub mod serve;
 pub mod users;

@@ -3,6 +3,7 @@
 // Each test binary uses a part of this.
 #![allow(dead_code)]
 
+pub mod background;
 pub mod datastore;
 pub mod services;
 pub mod visitor;
@@ -71,6 +72,7 @@ static GUESTS: LazyLock<PathBuf> = LazyLock::new(|| {
         "-phello",
         "-pguestbook",
         "-pstandup",
+        "-pgallery",
     ]);
     assert!(
         cargo
@@ -167,6 +169,12 @@ impl App {
             name,
             &fs::read_to_string(folder.join("app.yaml")).unwrap().replace("runtime: wasm", ""),
         );
+        let app = ["cron.yaml", "queue.yaml"].into_iter().fold(app, |app, name| {
+            match fs::read(folder.join(name)) {
+                Ok(text) => app.with(name, text),
+                Err(_) => app,
+            }
+        });
         fs::read_dir(folder.join("static")).unwrap().map(Result::unwrap).fold(app, |app, file| {
             app.with(&format!("static/{}", file.file_name().display()), fs::read(file.path()).unwrap())
         })

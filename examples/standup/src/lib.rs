@@ -1,3 +1,4 @@
+mod digest;
 mod members;
 mod post;
 mod previews;
@@ -19,6 +20,8 @@ gale::serve!(
         )
         .route("/avatars/{member}", get(members::avatar))
         .route("/remind", post(post::remind))
+        .route("/digest", get(digest::begin))
+        .merge(gale::tasks::handler(digest::send))
         .route("/_ah/mail/{address}", post(post::receive))
         .route("/_ah/bounce", post(post::bounce))
 );

@@ -40,7 +40,7 @@ pub async fn receive(Path(address): Path<String>, mail: Inbound) -> Result<()> {
 }
 
 pub async fn bounce(bounce: Bounce) {
-    log::warn!("a reminder did not arrive: {}", bounce.cause);
+    log::warn!("a message did not arrive: {}", bounce.cause);
 }
 
 /// Leaves out a signature, and the reminder that a reply quotes, with the line that introduces it.

@@ -27,9 +27,9 @@ const HOLD: Duration = Duration::from_secs(2);
 pub struct Update {
     week: String,
     pub author: Key<Member>,
-    text: String,
+    pub text: String,
     previews: Vec<Preview>,
-    at: Timestamp,
+    pub at: Timestamp,
 }
 
 impl Entity for Update {

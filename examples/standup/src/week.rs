@@ -29,7 +29,7 @@ impl Week {
         self.0.format("%-d %B %Y")
     }
 
-    fn around(moment: Timestamp) -> Self {
+    pub fn around(moment: Timestamp) -> Self {
         let day = moment.as_micros().div_euclid(DAY_MICROS);
         // 1970 began on a Thursday.
         Self(Timestamp::from_micros((day - (day + 3).rem_euclid(7)) * DAY_MICROS).unwrap_or(moment))

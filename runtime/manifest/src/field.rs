@@ -50,6 +50,11 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// `parse` gives a whole sentence as its error.
+    pub fn parsed<T>(self, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<T, Problem> {
+        parse(self.text()?.trim()).map_err(|cause| Problem::at(self.line, cause))
+    }
+
     pub fn boolean(self) -> Result<bool, Problem> {
         match self.text()?.trim().to_ascii_lowercase().as_str() {
             "true" | "yes" | "y" | "on" | "1" => Ok(true),

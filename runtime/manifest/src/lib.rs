@@ -1,4 +1,4 @@
-//! Reads and checks `app.yaml` and `index.yaml`, and routes request paths by handlers.
+//! Reads and checks `app.yaml` and the files beside it, and routes request paths by handlers.
 //!
 //! The crate does no I/O, so the CLI and the node judge a manifest alike. Any text gives either a
 //! [`Manifest`] or a [`Problem`] that names the cause, in bounded time and memory.
@@ -14,6 +14,7 @@
 //! # Ok::<(), gale_manifest::Problem>(())
 //! ```
 
+mod cron_file;
 mod duration;
 mod env;
 mod error_page;
@@ -26,7 +27,9 @@ mod names;
 mod path;
 mod pattern;
 mod problem;
+mod queue_file;
 mod regex_dialect;
+mod retry;
 mod scaling;
 mod static_options;
 mod static_source;
@@ -36,11 +39,13 @@ mod yaml;
 #[cfg(test)]
 mod tests;
 
+pub use cron_file::CronFile;
 pub use error_page::{ErrorKind, ErrorPage};
 pub use handler::{Handler, Login, Route, Secure};
 pub use index_file::IndexFile;
 pub use manifest::Manifest;
 pub use names::{SIGN_IN_LABEL, check_app_id, check_service, check_version};
 pub use problem::Problem;
+pub use queue_file::QueueFile;
 pub use static_options::StaticOptions;
 pub use yaml::MANIFEST_BYTES_MAX;

@@ -23,6 +23,8 @@ pub struct Manifest {
     /// Each value is the text as typed, so `1.10` is not `1.1`.
     pub env: Vec<(String, String)>,
     pub request_timeout: Duration,
+    /// For tasks and cron jobs.
+    pub background_timeout: Duration,
     pub instance_reuse: Option<bool>,
     /// `inbound_services` has `mail`.
     pub receives_mail: bool,
@@ -30,6 +32,8 @@ pub struct Manifest {
     pub memory_bytes: u64,
     /// In order. If none in the file leads to the app, a catch-all that does comes last.
     pub handlers: Vec<Handler>,
+    /// Some handler has a `login`.
+    pub has_login: bool,
     /// Keys that have no effect in Gale, and likely slips, by line.
     pub warnings: Vec<Problem>,
     /// Valid App Engine that Gale cannot run, by line. A manifest with any must not be served.

@@ -13,6 +13,7 @@ use crate::yaml::Node;
 use crate::{duration, env, error_page, handler, path, pattern, scaling};
 
 const REQUEST_TIMEOUT_DEFAULT: Duration = Duration::from_secs(60);
+const BACKGROUND_TIMEOUT_DEFAULT: Duration = Duration::from_mins(10);
 const REQUEST_TIMEOUT_HOURS_MAX: u64 = 24;
 /// Real lists have a few dozen, and each is compiled.
 const SKIP_PATTERNS_MAX: usize = 200;
@@ -112,6 +113,9 @@ pub(crate) fn read(root: &Node) -> Result<Manifest, Problem> {
     }
     let default_expiration = top.read("default_expiration", read_expiration)?.unwrap_or(EXPIRATION_DEFAULT);
 
+    let timeout = top.read("request_timeout", read_request_timeout)?;
+    let handlers = handler::read_all(top.get("handlers"), default_expiration, &mut findings)?;
+
     Ok(Manifest {
         application: top.read("application", |field| read_name(field, check_app_id))?,
         service: match top.at_most_one_of(&["service", "module"])? {
@@ -121,15 +125,15 @@ pub(crate) fn read(root: &Node) -> Result<Manifest, Problem> {
         version: top.read("version", |field| read_name(field, check_version))?,
         entrypoint: top.read("entrypoint", |field| read_entrypoint(field, &mut findings))?.flatten(),
         env: top.read("env_variables", env::read)?.unwrap_or_default(),
-        request_timeout: top
-            .read("request_timeout", read_request_timeout)?
-            .unwrap_or(REQUEST_TIMEOUT_DEFAULT),
+        request_timeout: timeout.unwrap_or(REQUEST_TIMEOUT_DEFAULT),
+        background_timeout: timeout.unwrap_or(BACKGROUND_TIMEOUT_DEFAULT),
         instance_reuse: top.read("instance_reuse", Field::boolean)?,
         receives_mail: top
             .read("inbound_services", |list| read_inbound_services(list, &mut findings))?
             .unwrap_or(false),
         memory_bytes: scaling::read_memory_bytes(&top, &mut findings)?,
-        handlers: handler::read_all(top.get("handlers"), default_expiration, &mut findings)?,
+        has_login: handlers.iter().any(|handler| handler.login != handler::Login::Optional),
+        handlers,
         error_pages: top
             .read("error_handlers", |list| error_page::read_all(list, &mut findings))?
             .unwrap_or_default(),

@@ -211,6 +211,12 @@ fn syntax_problem(text: &str, error: &ScanError) -> Problem {
         .zip(text.lines().map(str::trim_start))
         .filter(|(_, text)| !text.is_empty() && !text.starts_with('#'))
         .collect();
+    let schedule =
+        nearby.last().and_then(|(_, text)| text.split_once("schedule:")).map(|(_, value)| value.trim());
+    if let Some(schedule) = schedule.filter(|schedule| schedule.starts_with(['*', '@'])) {
+        let mended = quoted(&format!("schedule: '{schedule}'"));
+        return Problem::at(line, format!("in YAML, a value that starts so needs quotes; write {mended}"));
+    }
     match nearby.iter().rev().take(2).find(|(_, text)| text.starts_with("//")) {
         Some(&(line, _)) => Problem::at(line, "`//` starts no comment in YAML; use `#`"),
         None => Problem::at(

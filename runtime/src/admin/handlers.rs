@@ -16,7 +16,7 @@ use crate::api::{
     AppSummary, Deployed, Deployment, FILE_BYTES_MAX, IndexDeclaration, IndexPruning, LOG_ENTRIES_MAX,
     LogEntry, LogPage, LogQuery, ServiceSummary,
 };
-use crate::apps::Routes;
+use crate::apps::{App, Routes};
 use crate::error::{Error, Result};
 use crate::platform::Platform;
 use crate::{Digest, deploy, indexes};
@@ -142,7 +142,11 @@ fn to_log_entry(entry: Entry) -> LogEntry {
     }
 }
 
-fn checked(app: String) -> Result<String> {
+pub fn app_named(platform: &Platform, id: &str) -> Result<Arc<App>> {
+    Ok(platform.app_named(id).ok_or_else(|| deploy::no_such_app(id))?.app.clone())
+}
+
+pub fn checked(app: String) -> Result<String> {
     gale_manifest::check_app_id(&app).map_err(Error::Invalid)?;
     Ok(app)
 }

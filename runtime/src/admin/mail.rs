@@ -7,9 +7,8 @@ use base64::prelude::BASE64_STANDARD;
 use gale_entities::OwnerId;
 use gale_services::mail::{Fate, Kind, Recipient, Record};
 
-use super::handlers::{Node, timestamp};
+use super::handlers::{Node, app_named, timestamp};
 use crate::api::{MAIL_LISTED_MAX, MailMessage, MailQuery, MailRecipient, MailSummary};
-use crate::deploy::no_such_app;
 use crate::error::{Error, Result};
 use crate::platform::Platform;
 
@@ -44,7 +43,7 @@ fn absent(id: &str) -> Error {
 }
 
 fn owner_of(platform: &Platform, app: &str) -> Result<OwnerId> {
-    Ok(platform.app_named(app).ok_or_else(|| no_such_app(app))?.app.owner)
+    Ok(app_named(platform, app)?.owner)
 }
 
 fn summarise(platform: &Platform, record: Record) -> MailSummary {

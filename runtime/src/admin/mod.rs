@@ -1,7 +1,9 @@
 //! The admin API, which the CLI calls. Everything but `/healthz` needs the token.
 
+mod cron;
 mod handlers;
 mod mail;
+mod queues;
 mod users;
 
 use std::sync::Arc;
@@ -29,13 +31,18 @@ pub fn service(
     tokens: Arc<Tokens>,
     client_api: ClientApi,
 ) -> TowerToHyperService<Router> {
-    // Under `gale dev`, mail is as open to this machine as the data is.
-    let is_mail_open = matches!(client_api.guard, Guard::Local);
-    let mail_routes = Router::new()
+    // Under `gale dev`, these are as open to this machine as the data is.
+    let is_open = matches!(client_api.guard, Guard::Local);
+    let service_routes = Router::new()
         .route("/api/v1/apps/{app}/mail", get(mail::list))
         .route("/api/v1/apps/{app}/mail/{id}", get(mail::show))
         .route("/api/v1/apps/{app}/mail/{id}/retry", post(mail::retry))
-        .route_layer(middleware::from_fn_with_state((tokens.clone(), is_mail_open), require_token));
+        .route("/api/v1/apps/{app}/cron", get(cron::list))
+        .route("/api/v1/apps/{app}/cron/run", post(cron::run))
+        .route("/api/v1/apps/{app}/queues", get(queues::list))
+        .route("/api/v1/apps/{app}/queues/{queue}", post(queues::change))
+        .route("/api/v1/apps/{app}/queues/{queue}/tasks", get(queues::list_tasks))
+        .route_layer(middleware::from_fn_with_state((tokens.clone(), is_open), require_token));
     let guards = ServiceBuilder::new()
         .layer(middleware::from_fn_with_state((tokens, false), require_token))
         .layer(DefaultBodyLimit::max(JSON_BYTES_MAX));
@@ -48,9 +55,11 @@ pub fn service(
         .route("/api/v1/apps/{app}/logs", get(handlers::logs))
         .route("/api/v1/apps/{app}/indexes", get(handlers::list_indexes).post(handlers::declare_indexes))
         .route("/api/v1/apps/{app}/indexes/prune", post(handlers::prune_indexes))
+        .route("/api/v1/apps/{app}/cron.yaml", put(cron::declare))
+        .route("/api/v1/apps/{app}/queue.yaml", put(queues::declare))
         .route("/api/v1/users", get(users::list).post(users::change))
         .route_layer(guards)
-        .merge(mail_routes)
+        .merge(service_routes)
         // So that the CLI needs only one address. It has a guard of its own.
         .route("/v1/projects/{*call}", post(async |request: Request| client_api.answer(request).await))
         .route("/healthz", get(async || "ok\n"))

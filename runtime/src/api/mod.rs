@@ -1,11 +1,14 @@
 //! The admin API's messages and limits, which the node and the CLI share.
 
+mod background;
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::Digest;
+pub use background::*;
 
 pub const FILES_MAX: usize = 20_000;
 pub const FILE_BYTES_MAX: u64 = 256 << 20;
@@ -43,6 +46,10 @@ pub struct Deployment {
     /// The text of `index.yaml`. The version gets no request until these are ready.
     #[serde(default)]
     pub indexes: String,
+    /// The text of `cron.yaml`, which takes effect only with `promote`.
+    pub cron: Option<String>,
+    /// The same, for `queue.yaml`.
+    pub queues: Option<String>,
     pub version: Option<String>,
     pub promote: bool,
     /// A site of static files alone needs none.
@@ -57,6 +64,8 @@ pub struct Deployed {
     pub version: String,
     pub has_traffic: bool,
     pub url: String,
+    /// `cron.yaml` or `queue.yaml`, if the service's last deploy had it and this one does not.
+    pub withdrawn: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]

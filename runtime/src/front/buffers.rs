@@ -19,11 +19,15 @@ struct Held {
 
 impl Default for Buffers {
     fn default() -> Self {
-        Self(Semaphore::new(BYTES_MAX).into())
+        Self::of(BYTES_MAX)
     }
 }
 
 impl Buffers {
+    pub fn of(bytes: usize) -> Self {
+        Self(Semaphore::new(bytes).into())
+    }
+
     pub fn try_room(&self, bytes: u32) -> Option<Room> {
         self.0.clone().try_acquire_many_owned(bytes).ok().map(Room)
     }

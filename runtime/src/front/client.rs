@@ -10,28 +10,43 @@ use http::uri::Scheme;
 pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
+#[derive(Clone)]
 pub struct Client {
     ip: HeaderValue,
     /// If so, its `X-Forwarded-` headers are believed.
     is_proxy: bool,
     /// `None` for a connection.
     pub caller: Option<Caller>,
+    /// The request is its form, with the files stored as blobs.
+    pub has_uploaded: bool,
 }
 
 impl Client {
     pub fn new(ip: IpAddr, is_proxy: bool) -> Self {
         let ip = HeaderValue::try_from(ip.to_canonical().to_string()).expect("an address is plain text");
-        Self { ip, is_proxy, caller: None }
+        Self { ip, is_proxy, caller: None, has_uploaded: false }
     }
 
     /// As on App Engine, it has an address that no network does.
     pub fn internal(caller: Caller) -> Self {
-        let last = if matches!(caller, Caller::Mail) { 20 } else { 40 };
+        let last = match caller {
+            Caller::Cron | Caller::Task(_) => 2,
+            Caller::Mail => 20,
+            Caller::App { .. } => 40,
+        };
         Self { caller: Some(caller), ..Self::new([0, 1, 0, last].into(), false) }
     }
 
     pub fn is_mail(&self) -> bool {
         matches!(self.caller, Some(Caller::Mail))
+    }
+
+    pub fn is_task(&self) -> bool {
+        matches!(self.caller, Some(Caller::Task(_)))
+    }
+
+    pub fn is_background(&self) -> bool {
+        matches!(self.caller, Some(Caller::Task(_) | Caller::Cron))
     }
 
     pub fn depth(&self) -> u8 {

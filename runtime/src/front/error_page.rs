@@ -3,6 +3,7 @@
 use askama::Template;
 use gale_manifest::ErrorKind;
 use gale_sandbox::{Body, Failure};
+use gale_services::local_apps::NotRun;
 use gale_services::logs::RequestId;
 use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
@@ -26,9 +27,11 @@ pub enum Problem {
     StaleSignIn,
     SignInFailed { status: StatusCode, explanation: String, retry_url: String },
     OnlyForMail,
+    OnlyForTasks,
+    Refused(StatusCode, String),
     Crashed,
-    Overloaded,
-    Unavailable,
+    Overloaded { has_run: bool },
+    Unavailable { has_run: bool },
     Timeout,
 }
 
@@ -65,8 +68,8 @@ impl Problem {
         let mut response = self.own_page(Some(visit.id));
         let kind = match self {
             Self::Timeout => ErrorKind::Timeout,
-            Self::Overloaded => ErrorKind::OverQuota,
-            Self::Crashed | Self::Unavailable => ErrorKind::Default,
+            Self::Overloaded { .. } => ErrorKind::OverQuota,
+            Self::Crashed | Self::Unavailable { .. } => ErrorKind::Default,
             _ => return response,
         };
         if let Some(page) = visit.loaded.manifest.error_page(kind)
@@ -92,6 +95,9 @@ impl Problem {
         };
         let mut response = Response::new(whole(Page { status, explanation, link, id }.to_string()));
         *response.status_mut() = status;
+        if self.is_before_app() {
+            response.extensions_mut().insert(NotRun);
+        }
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8"));
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
@@ -101,6 +107,17 @@ impl Problem {
             _ => None,
         };
         response
+    }
+
+    /// The app has not seen the request, through no fault of the request's.
+    pub fn is_before_app(&self) -> bool {
+        matches!(
+            self,
+            Self::Overloaded { has_run: false }
+                | Self::Unavailable { has_run: false }
+                | Self::NoApp { .. }
+                | Self::NotBuilt
+        )
     }
 
     fn describe(&self) -> (StatusCode, String) {
@@ -140,13 +157,15 @@ impl Problem {
             ),
             Self::SignInFailed { status, explanation, .. } => (*status, &**explanation),
             Self::OnlyForMail => (StatusCode::FORBIDDEN, "Only the node delivers mail to this address."),
+            Self::OnlyForTasks => (StatusCode::FORBIDDEN, "Only the app's task queues call this address."),
+            Self::Refused(status, explanation) => (*status, &**explanation),
             Self::Crashed => {
                 (StatusCode::INTERNAL_SERVER_ERROR, "The app failed on this request. Its log has the cause.")
             }
-            Self::Overloaded => {
+            Self::Overloaded { .. } => {
                 (StatusCode::SERVICE_UNAVAILABLE, "The app is too busy. Try again in a moment.")
             }
-            Self::Unavailable => {
+            Self::Unavailable { .. } => {
                 (StatusCode::SERVICE_UNAVAILABLE, "The app cannot be served just now. Its log has the cause.")
             }
             Self::Timeout => (StatusCode::GATEWAY_TIMEOUT, "The app took too long to answer."),
@@ -158,7 +177,8 @@ impl Problem {
 impl From<Failure> for Problem {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::Overloaded(_) => Self::Overloaded,
+            Failure::Overloaded(_) => Self::Overloaded { has_run: false },
+            Failure::OutOfMemory(_) => Self::Overloaded { has_run: true },
             Failure::TimedOut => Self::Timeout,
             Failure::Crashed(_) => Self::Crashed,
         }

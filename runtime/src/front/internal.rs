@@ -1,4 +1,4 @@
-//! Requests that come from the node's own services: mail, bounces, and calls between apps.
+//! Requests that come from the node's own services: mail, tasks, cron, and calls between apps.
 
 use futures_util::future::BoxFuture;
 use gale_entities::OwnerId;
@@ -18,9 +18,11 @@ impl LocalApps for FrontEnd {
             && addresses.is_under_domain(host)
     }
 
-    fn url_of(&self, app: &str, owner: OwnerId) -> Option<String> {
+    fn url_of(&self, app: &str, owner: OwnerId, target: Option<&str>) -> Option<String> {
         let routes = self.platform.apps.get(app).filter(|routes| routes.app.owner == owner)?;
-        Some(self.platform.addresses.url(&routes.app.id, DEFAULT_SERVICE, None))
+        // A version of the default service has a host name like a service's.
+        let label = target.unwrap_or(DEFAULT_SERVICE).replace('.', "-dot-");
+        Some(self.platform.addresses.url(&routes.app.id, &label, None))
     }
 
     fn mail_receiver<'a>(&'a self, domain: &'a str) -> BoxFuture<'a, Result<(String, OwnerId)>> {

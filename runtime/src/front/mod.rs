@@ -1,6 +1,7 @@
-//! The front end: finds a request's version by its host name, and its handler by its path.
+//! The front end: finds a request's version by its host name, and has it answered and logged.
 
 mod addresses;
+mod blobs;
 mod buffers;
 mod client;
 mod compression;
@@ -8,25 +9,24 @@ mod error_page;
 mod internal;
 mod request_body;
 mod request_headers;
+mod routing;
 mod sign_in;
 mod static_files;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
-use gale_manifest::{Handler, Login, Route, Secure};
 use gale_sandbox::Body;
 use gale_services::logs::{Event, Level, RequestId};
 use gale_services::users::User;
-use http::header::{CONTENT_LENGTH, COOKIE, HOST, LOCATION};
+use http::header::{CONTENT_LENGTH, HOST};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response};
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
-use percent_encoding::percent_decode_str;
 use tokio::time::{Instant, timeout_at};
 
 pub use addresses::Addresses;
@@ -48,6 +48,9 @@ pub struct FrontEnd {
     platform: Arc<Platform>,
     static_files: StaticFiles,
     request_bodies: Buffers,
+    large_pieces: Buffers,
+    /// For work that must go on if its client leaves.
+    itself: Weak<Self>,
 }
 
 /// What one connection's requests share.
@@ -66,8 +69,14 @@ struct Visit<'a> {
 }
 
 impl FrontEnd {
-    pub fn new(platform: Arc<Platform>) -> Self {
-        Self { platform, static_files: StaticFiles::default(), request_bodies: Buffers::default() }
+    pub fn new(platform: Arc<Platform>) -> Arc<Self> {
+        Arc::new_cyclic(|itself| Self {
+            platform,
+            static_files: StaticFiles::default(),
+            request_bodies: Buffers::default(),
+            large_pieces: Buffers::of(blobs::LARGE_PIECES_BYTES),
+            itself: itself.clone(),
+        })
     }
 
     pub fn service_for(
@@ -155,74 +164,6 @@ impl FrontEnd {
         addresses::without_port(host).eq_ignore_ascii_case(&self.platform.addresses.sign_in_host())
     }
 
-    async fn route(
-        &self,
-        visit: &Visit<'_>,
-        raw_path: &str,
-        head: Box<Parts>,
-        body: IncomingBody,
-    ) -> Result<Response<Body>, Problem> {
-        let path = percent_decode_str(raw_path).decode_utf8_lossy();
-        if path.starts_with("/_ah/") {
-            if sign_in::is_own_path(&path) {
-                return Box::pin(self.sign_in_or_out(visit, &path, &head, body)).await;
-            } else if !visit.client.is_mail() && is_for_mail(&path) {
-                return Err(Problem::OnlyForMail);
-            }
-        }
-        let has_login = visit.loaded.manifest.handlers.iter().any(|handler| handler.login != Login::Optional);
-        if has_login && sign_in::is_ambiguous(&path) && !visit.client.is_mail() {
-            return Err(Problem::bad_request(
-                "The path has a `.` or `..` part, a backslash, or two slashes at its start.",
-            ));
-        }
-        let stored = |file: &Option<String>| visit.loaded.files.get_key_value(file.as_deref()?);
-        let passes_on = |route: &Route| matches!(route, Route::Static { file, options, .. } if options.require_matching_file && stored(file).is_none());
-        let route =
-            visit.loaded.manifest.routes(&path).find(|route| !passes_on(route)).ok_or(Problem::NotFound)?;
-        let (Route::App { handler } | Route::Static { handler, .. }) = route;
-        if let Some(redirect) = self.redirect(handler, visit.client, &head) {
-            return Ok(redirect);
-        }
-        let has_use_for_user = matches!(route, Route::App { .. }) || handler.login != Login::Optional;
-        let user = match has_use_for_user && head.headers.contains_key(COOKIE) {
-            true => Box::pin(self.find_user(visit, &head)).await?,
-            false => None,
-        };
-        if let Some(refusal) = self.turn_away(visit, &head, handler, user.as_deref()) {
-            return refusal;
-        }
-        match route {
-            Route::App { .. } if visit.version.record.component.is_none() => Err(Problem::NotFound),
-            Route::App { .. } => self.run_app(visit, head, body, user).await,
-            Route::Static { file, options, .. } => {
-                let (path, file) = stored(&file).ok_or(Problem::NotFound)?;
-                let mut response =
-                    Box::pin(self.static_files.serve(&self.platform, visit, &head, path, *file, options))
-                        .await?;
-                if handler.login != Login::Optional {
-                    static_files::make_private(response.headers_mut());
-                }
-                Ok(response)
-            }
-        }
-    }
-
-    fn redirect(&self, handler: &Handler, client: &Client, head: &Parts) -> Option<Response<Body>> {
-        let (scheme, target) = match (handler.secure, client.is_https(head)) {
-            _ if self.platform.addresses.is_development() || client.is_mail() => return None,
-            (Secure::Always, false) => ("https", head.uri.path_and_query()?.as_str()),
-            // The query may hold what should not cross the network in the clear.
-            (Secure::Never, true) => ("http", head.uri.path()),
-            _ => return None,
-        };
-        let host = addresses::without_port(head.headers.get(HOST)?.to_str().ok()?);
-        let response = Response::builder()
-            .status(handler.redirect_status)
-            .header(LOCATION, format!("{scheme}://{host}{target}"));
-        Some(response.body(whole(Bytes::new())).unwrap_or_else(|_| Problem::NoHost.own_page(None)))
-    }
-
     async fn run_app(
         &self,
         visit: &Visit<'_>,
@@ -231,7 +172,10 @@ impl FrontEnd {
         user: Option<Box<User>>,
     ) -> Result<Response<Body>, Problem> {
         let config = &self.platform.config;
-        let deadline = visit.began + visit.loaded.manifest.request_timeout.min(config.request_timeout);
+        let manifest = &visit.loaded.manifest;
+        let time_max =
+            if visit.client.is_background() { manifest.background_timeout } else { manifest.request_timeout };
+        let deadline = visit.began + time_max.min(config.request_timeout);
         let body = request_body::prepare(body, &self.request_bodies, config.request_body.0, deadline).await?;
         let program = match visit.loaded.ready_program() {
             Some(program) => program,
@@ -242,6 +186,7 @@ impl FrontEnd {
             }
         };
         let accepts_gzip = compression::is_accepted(&head.headers);
+        let conditions = blobs::conditions_in(&head.headers);
         let is_https = visit.client.is_https(&head);
         request_headers::rewrite(&mut head, visit, user.as_deref());
         let depth = visit.client.depth();
@@ -258,6 +203,9 @@ impl FrontEnd {
                 deadline,
             })
             .await?;
+        if response.headers().contains_key(blobs::BLOB_KEY) {
+            return Box::pin(self.send_blob(visit, conditions.unwrap_or_default(), response)).await;
+        }
         Ok(compression::apply(response, accepts_gzip).await)
     }
 }
@@ -275,11 +223,7 @@ fn unavailable(version: &Version, id: RequestId, error: &Error) -> Problem {
         id,
         Event::Message { level: Level::Error, text: error.to_string().into() },
     );
-    Problem::Unavailable
-}
-
-fn is_for_mail(path: &str) -> bool {
-    path.starts_with("/_ah/mail/") || path.trim_end_matches('/') == "/_ah/bounce"
+    Problem::Unavailable { has_run: false }
 }
 
 /// For HTTP/2, hyper would send it.

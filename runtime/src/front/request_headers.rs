@@ -28,6 +28,9 @@ pub fn rewrite(head: &mut Parts, visit: &Visit, user: Option<&User>) {
     if user.is_some() || visit.client.caller.is_some() {
         identify(headers, visit.client.caller.as_ref(), user);
     }
+    if visit.client.has_uploaded {
+        headers.insert("x-appengine-blobupload", HeaderValue::from_static("true"));
+    }
 
     headers.insert(FORWARDED_FOR, user_ip.clone());
     headers.insert(USER_IP, user_ip);
@@ -37,6 +40,9 @@ pub fn rewrite(head: &mut Parts, visit: &Visit, user: Option<&User>) {
 }
 
 fn identify(headers: &mut HeaderMap, caller: Option<&Caller>, user: Option<&User>) {
+    if let Some(Caller::Task(of_task)) = caller {
+        headers.extend(of_task.clone());
+    }
     let mut set = |name, value: &str| {
         headers.insert(
             HeaderName::from_static(name),
@@ -45,6 +51,7 @@ fn identify(headers: &mut HeaderMap, caller: Option<&Caller>, user: Option<&User
     };
     match caller {
         Some(Caller::Mail) => set("x-appengine-mail", "true"),
+        Some(Caller::Cron) => set("x-appengine-cron", "true"),
         Some(Caller::App { id: Some(id), .. }) => set("x-appengine-inbound-appid", id),
         _ => (),
     }

@@ -196,7 +196,7 @@ fn caching_headers(options: &StaticOptions, tag: ETag, varies: bool) -> HeaderMa
     headers
 }
 
-fn failed_precondition(headers: &HeaderMap, tag: &ETag) -> Option<StatusCode> {
+pub fn failed_precondition(headers: &HeaderMap, tag: &ETag) -> Option<StatusCode> {
     if headers.typed_get::<IfMatch>().is_some_and(|condition| !condition.precondition_passes(tag)) {
         return Some(StatusCode::PRECONDITION_FAILED);
     }
@@ -206,15 +206,17 @@ fn failed_precondition(headers: &HeaderMap, tag: &ETag) -> Option<StatusCode> {
         .map(|_| StatusCode::NOT_MODIFIED)
 }
 
+/// Unless the client wants it only of another version of the file.
+pub fn range_asked<'a>(headers: &'a HeaderMap, tag: &ETag) -> Option<&'a HeaderValue> {
+    let is_current = |condition: IfRange| !condition.is_modified(Some(tag), None);
+    headers
+        .get(RANGE)
+        .filter(|_| !headers.contains_key(IF_RANGE) || headers.typed_get().is_some_and(is_current))
+}
+
 /// HTTP lets a server answer any range with the whole file, as this does for several at once.
 fn select(headers: &HeaderMap, tag: &ETag, size_bytes: u64) -> Selection {
-    let is_current = |condition: IfRange| !condition.is_modified(Some(tag), None);
-    let applies = !headers.contains_key(IF_RANGE) || headers.typed_get().is_some_and(is_current);
-    match headers
-        .get(RANGE)
-        .filter(|_| applies)
-        .map(|range| HttpRange::parse_bytes(range.as_bytes(), size_bytes))
-    {
+    match range_asked(headers, tag).map(|range| HttpRange::parse_bytes(range.as_bytes(), size_bytes)) {
         Some(Ok(ranges)) if ranges.len() == 1 && ranges[0].length > 0 => {
             Selection::Part(ranges[0].start..ranges[0].start + ranges[0].length)
         }

@@ -14,6 +14,7 @@ pub fn answer<T>(outcome: gale_services::Result<T>) -> Answer<T> {
     Ok(outcome.map_err(|error| {
         let code = match error.code {
             Code::Invalid => wit::Code::Invalid,
+            Code::NotFound => wit::Code::NotFound,
             Code::BadAddress => wit::Code::BadAddress,
             Code::BadImage => wit::Code::BadImage,
             Code::TooLarge => wit::Code::TooLarge,

@@ -1,5 +1,6 @@
 //! What the host keeps for one instance. Every import finds its app here, never in an argument.
 
+mod blobs;
 mod datastore;
 mod errors;
 mod fetch;
@@ -9,6 +10,7 @@ mod mail;
 mod memcache;
 mod memory;
 mod response_stream;
+mod tasks;
 mod users;
 mod wasi;
 
@@ -39,6 +41,10 @@ pub mod bindings {
             "gale:platform/datastore.begin": trappable,
             "gale:platform/datastore.restart": trappable,
             "gale:platform/datastore.end": trappable,
+            "gale:platform/tasks.withdraw": trappable,
+            "gale:platform/blobs.create": trappable,
+            "gale:platform/blobs.abandon": trappable,
+            "gale:platform/blobs.upload-url": trappable,
             default: async | trappable,
         },
         exports: { default: async },
@@ -52,6 +58,7 @@ pub struct Host {
     pub tenant: Arc<Tenant>,
     pub response: response_stream::ResponseStream,
     transactions: datastore::Transactions,
+    writers: blobs::Writers,
     user: Option<Box<User>>,
     log: log::InstanceLog,
     wasi: wasi::Wasi,
@@ -86,6 +93,7 @@ impl Host {
             tenant: program.tenant.clone(),
             response: Default::default(),
             transactions: Default::default(),
+            writers: Default::default(),
             charged_at_tick: program.tenant.pool.ticker.ticks(),
             user: None,
             log,
@@ -120,6 +128,7 @@ impl Host {
     /// Leaves nothing of the request for the next one to find.
     pub fn end_request(&mut self) -> Result<(), Failure> {
         self.transactions.end_all();
+        self.writers.abandon_all();
         self.user = None;
         self.log.end_request();
         let is_response_open = self

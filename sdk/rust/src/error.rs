@@ -20,7 +20,7 @@ pub struct Error {
     cause: Box<dyn std::error::Error + Send + Sync>,
 }
 
-/// After any error of Datastore or Mail but `OutcomeUnknown`, nothing was written.
+/// After any error of a write but `OutcomeUnknown`, nothing was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -48,7 +48,7 @@ pub enum ErrorKind {
     BadAddress,
     /// The file is damaged, or is no image. 400.
     BadImage,
-    /// A value, a message, a body or an image passes its limit. 500, or 413 for an image.
+    /// A value, a message, a task, a body or an image passes its limit. 500, or 413 for an image.
     TooLarge,
     /// The operator does not allow this sender, attachment or address. 500.
     NotAllowed,
@@ -88,6 +88,10 @@ impl Error {
         Self { status, ..self }
     }
 
+    pub(crate) fn status(&self) -> StatusCode {
+        self.status
+    }
+
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
@@ -100,11 +104,15 @@ impl Error {
 
 impl<E: std::error::Error + Send + Sync + 'static> From<E> for Error {
     fn from(cause: E) -> Self {
-        let Some(host::Error { code, message }) = (&cause as &dyn std::error::Error).downcast_ref() else {
+        let any: &dyn std::error::Error = &cause;
+        // A blob's reader and writer must wrap the host's errors in those of `std::io`.
+        let wrapped = any.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref()?.downcast_ref());
+        let Some(host::Error { code, message }) = wrapped.or(any.downcast_ref()) else {
             return Self::new(StatusCode::INTERNAL_SERVER_ERROR, cause);
         };
         let kind = match code {
             host::Code::Invalid => ErrorKind::Invalid,
+            host::Code::NotFound => ErrorKind::NotFound,
             host::Code::BadAddress => ErrorKind::BadAddress,
             host::Code::BadImage => ErrorKind::BadImage,
             host::Code::TooLarge => ErrorKind::TooLarge,

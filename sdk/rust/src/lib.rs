@@ -6,13 +6,16 @@
 //! gale::serve!(Router::new().route("/", get(async || "Hello, world\n")));
 //! ```
 //!
-//! Its data goes in [`datastore`], and it has [`memcache`], [`users`], [`mail`], [`fetch`] and
-//! [`images`]. What it writes with the `log` crate, and any panic, shows in `gale logs`.
+//! Its data goes in [`datastore`], and it has [`memcache`], [`users`], [`mail`], [`fetch`],
+//! [`images`], [`tasks`], [`cron`] and [`blobs`]. What it writes with the `log` crate, and any panic,
+//! shows in `gale logs`.
 //!
 //! An instance serves one request at a time, and keeps its globals from one to the next. It has no
 //! threads and no tokio runtime: wait with [`sleep`], and join futures with a crate such as
 //! `futures`.
 
+pub mod blobs;
+pub mod cron;
 pub mod datastore;
 mod error;
 mod executor;
@@ -24,12 +27,14 @@ pub mod mail;
 pub mod memcache;
 mod server;
 mod system;
+pub mod tasks;
 mod timestamp;
 pub mod users;
 
 pub use error::{Error, ErrorKind, Result};
 pub use system::{env, fill_random, sleep};
 pub use timestamp::Timestamp;
+use timestamp::micros;
 
 /// Makes an axum `Router` the app. The expression runs once in each instance, before its first
 /// request.

@@ -130,3 +130,8 @@ impl<'de> de::Visitor<'de> for TimestampVisitor {
         inner.deserialize_str(self)
     }
 }
+
+/// A length of time as the host takes it.
+pub(crate) fn micros(duration: Duration) -> u64 {
+    duration.as_micros().try_into().unwrap_or(u64::MAX)
+}

@@ -4,6 +4,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::error::require;
 use crate::{Code, Result};
 
 pub(super) const IMAGE_BYTES_MAX: usize = 32 << 20;
@@ -140,7 +141,7 @@ impl Output {
     }
 }
 
-pub(super) fn check_size(bytes: usize) -> Result<()> {
+pub fn check_size(bytes: usize) -> Result<()> {
     if bytes > IMAGE_BYTES_MAX {
         let limit_mib = IMAGE_BYTES_MAX >> 20;
         return Err(
@@ -153,8 +154,4 @@ pub(super) fn check_size(bytes: usize) -> Result<()> {
 fn check_sides(width: u32, height: u32) -> Result<()> {
     let fits = [width, height].iter().all(|side| (1..=SIDE_MAX).contains(side));
     require(fits, || format!("a width or a height is from 1 to {SIDE_MAX} pixels"))
-}
-
-fn require(holds: bool, rule: impl FnOnce() -> String) -> Result<()> {
-    if holds { Ok(()) } else { Err(Code::Invalid.because(rule())) }
 }

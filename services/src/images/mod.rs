@@ -20,6 +20,7 @@ use crate::child::{self, Child, ChildError};
 use crate::{Code, Result};
 use codecs::Decoded;
 use job::Job;
+pub(crate) use job::check_size;
 pub use job::{Canvas, Histogram, Info, Layer, Output, Picture, Transform};
 
 /// Given this argument and a number, the program must call [`process_standard_input`].

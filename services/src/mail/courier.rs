@@ -17,7 +17,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::record::{Fate, Kind, MessageId, Recipient, Record};
 use super::{Post, bounce};
 use crate::Result;
-use crate::local_apps::Caller;
+use crate::local_apps::{Caller, status_at_end};
 use crate::logs::Level;
 
 pub(super) const GIVE_UP_AFTER: Duration = Duration::from_secs(3 * 24 * 3600);
@@ -82,7 +82,8 @@ impl Post {
     /// The message is streamed, so an app that is slow to take it holds little of the node's memory.
     async fn call_app(&self, record: &Record, address: &str) -> Fate {
         let apps = self.shared.local_apps.get();
-        let Some((url, apps)) = apps.and_then(|apps| Some((apps.url_of(&record.app, self.owner)?, apps)))
+        let Some((url, apps)) =
+            apps.and_then(|apps| Some((apps.url_of(&record.app, self.owner, None)?, apps)))
         else {
             return Fate::Deferred("the app is not serving".into());
         };
@@ -96,13 +97,9 @@ impl Post {
         let body =
             StreamBody::new(self.shared.store.pieces(record).map_ok(Frame::data).err_into()).boxed_unsync();
         let response = apps.call(request.body(body).expect("the path is encoded"), Caller::Mail).await;
-        let (status, mut body) = (response.status(), response.into_body());
-        // Leaving early would stop an app that answers first and works afterwards.
-        while let Some(frame) = body.frame().await {
-            if frame.is_err() {
-                return Fate::Deferred(format!("{path} did not finish its answer"));
-            }
-        }
+        let Some(status) = status_at_end(response).await else {
+            return Fate::Deferred(format!("{path} did not finish its answer"));
+        };
         let cause = format!("{path} answered {status}");
         match status {
             _ if status.is_success() => Fate::Accepted,

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::Shared;
 use super::ledger::{self, Ledger};
 use super::record::{Kind, MessageId, Record};
+use crate::error::to_the_end;
 use crate::logs::{Event, Level, RequestId, Source};
 use crate::{Code, Result};
 
@@ -81,9 +82,7 @@ impl Post {
             }
             Ok(record.id)
         };
-        tokio::spawn(accept)
-            .await
-            .unwrap_or_else(|error| Err(Code::OutcomeUnknown.because(error.to_string())))
+        to_the_end(accept).await
     }
 
     /// The caller holds the ledger.

@@ -73,7 +73,7 @@ pub enum Method {
 
 pub struct Users {
     pub method: Method,
-    pub tokens: Tokens,
+    pub tokens: Arc<Tokens>,
     /// Whom the provider may sign in. `None` is everyone.
     allowed: Option<Vec<Pattern>>,
     accounts: Accounts,
@@ -96,7 +96,7 @@ impl Users {
         allowed: Option<Vec<Pattern>>,
     ) -> Result<Self> {
         let accounts = Accounts::new(database);
-        let tokens = Tokens::new(&accounts.secret().await?, clock.clone());
+        let tokens = Tokens::new(&accounts.secret().await?, clock.clone()).into();
         Ok(Self {
             method,
             tokens,

@@ -1,4 +1,4 @@
-//! The JWTs of signing in. Each names what it is for as its audience, so that none can stand in
+//! The JWTs of signing in and of upload URLs. Each names what it is for as its audience, so that none can stand in
 //! for another.
 
 use std::sync::Arc;
@@ -25,7 +25,7 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    pub(super) fn new(secret: &[u8; 32], clock: Arc<dyn Clock>) -> Self {
+    pub(crate) fn new(secret: &[u8; 32], clock: Arc<dyn Clock>) -> Self {
         let mut validation = Validation::new(Algorithm::HS256);
         // `verify` checks both, by the node's clock and with no leeway.
         (validation.validate_exp, validation.validate_aud) = (false, false);

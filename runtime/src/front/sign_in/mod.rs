@@ -97,7 +97,7 @@ impl FrontEnd {
         Some(match (handler.login, user) {
             (Login::Optional, _) | (Login::Required, Some(_)) => return None,
             (Login::Admin, Some(user)) if user.is_admin => return None,
-            _ if visit.client.is_mail() => return None,
+            (Login::Admin, _) if visit.client.is_background() => return None,
             (_, Some(user)) => {
                 Err(Problem::NotAdmin { email: user.email.to_string(), logout_url: url_of(LOGOUT_PATH) })
             }

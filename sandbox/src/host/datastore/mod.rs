@@ -114,7 +114,9 @@ impl wit::Host for Host {
         let outcomes = async {
             let database = self.tenant.database(&home.0)?;
             match within {
-                Some(id) => self.transactions.commit(id, &database, mutations).await,
+                Some(id) => {
+                    self.transactions.commit(id, &database, mutations, &self.tenant.services.queues).await
+                }
                 None => Ok(database.commit(mutations).await?.outcomes),
             }
         };

@@ -1,6 +1,7 @@
 //! The transactions of the request being served. No id is used twice.
 
 use gale_entities::{Database, Error, Mutation, Outcome, Reader, Result, Transaction};
+use gale_services::tasks::{Queues, Task};
 
 use super::wit::Access;
 
@@ -17,11 +18,22 @@ struct Open {
     access: Access,
     /// `None` until its first call shows which database it is on.
     started: Option<(Database, Transaction)>,
+    /// To be added with its commit.
+    tasks: Vec<Task>,
 }
 
 impl Transactions {
     pub fn held_bytes(&self) -> usize {
-        self.open.iter().flat_map(|open| &open.started).map(|(_, transaction)| transaction.held_bytes()).sum()
+        let of_locks =
+            self.open.iter().flat_map(|open| &open.started).map(|(_, transaction)| transaction.held_bytes());
+        of_locks.chain(self.open.iter().flat_map(|open| &open.tasks).map(Task::size_bytes)).sum()
+    }
+
+    pub fn tasks_of(&mut self, id: u64) -> Result<&mut Vec<Task>> {
+        match self.find(id)? {
+            Open { access: Access::ReadWrite, tasks, .. } => Ok(tasks),
+            _ => Err(Error::Invalid("a read-only transaction cannot add a task".into())),
+        }
     }
 
     pub fn end_all(&mut self) {
@@ -33,7 +45,7 @@ impl Transactions {
             return Err(Error::Invalid(format!("a request may have at most {OPEN_MAX} transactions open")));
         }
         self.last_id += 1;
-        self.open.push(Open { id: self.last_id, access, started: None });
+        self.open.push(Open { id: self.last_id, access, started: None, tasks: Vec::new() });
         Ok(self.last_id)
     }
 
@@ -53,20 +65,24 @@ impl Transactions {
         id: u64,
         database: &Database,
         mutations: Vec<Mutation>,
+        queues: &Queues,
     ) -> Result<Vec<Outcome>> {
         let open = self.find(id)?;
+        let tasks = std::mem::take(&mut open.tasks);
+        let enclosure = (!tasks.is_empty()).then(|| queues.enclose(&tasks));
         let transaction = match &mut open.started {
             // A commit of nothing names no database.
-            None if mutations.is_empty() => return Ok(Vec::new()),
+            None if mutations.is_empty() && enclosure.is_none() => return Ok(Vec::new()),
             Some((_, transaction)) if mutations.is_empty() => transaction,
             _ => open.on(database).await?,
         };
-        Ok(transaction.commit(mutations).await?.outcomes)
+        Ok(transaction.commit_enclosing(mutations, enclosure).await?.outcomes)
     }
 
     pub(super) fn restart(&mut self, id: u64) {
-        if let Ok(Open { started: Some((_, transaction)), .. }) = self.find(id) {
-            transaction.restart();
+        if let Ok(Open { started, tasks, .. }) = self.find(id) {
+            tasks.clear();
+            started.iter_mut().for_each(|(_, transaction)| transaction.restart());
         }
     }
 

@@ -24,6 +24,10 @@ pub(super) fn current() -> Option<Partition> {
     CURRENT.with_borrow(Clone::clone)
 }
 
+pub fn current_namespace() -> String {
+    current().map(|partition| partition.namespace).unwrap_or_default()
+}
+
 fn within<T>(edit: impl FnOnce(&mut Partition), work: impl FnOnce() -> T) -> T {
     let default = Partition { project: String::new(), database: String::new(), namespace: String::new() };
     let mut partition = current().unwrap_or_else(|| default.clone());

@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use super::unpack::{self, Outcome, Stored};
 use super::value::{self, Property};
 use super::{host, key};
-use crate::{Error, ErrorKind, IS_HOSTED, Result, Timestamp};
+use crate::error::check_call;
+use crate::{Error, ErrorKind, Result, Timestamp};
 
 const ATTEMPTS_MAX: u32 = 32;
 pub const KEYS_PER_CALL_MAX: usize = 1000;
@@ -24,6 +25,8 @@ struct Attempt {
     writes: Vec<Write>,
     /// The places in `writes` of each key's writes, by the key's text.
     places: HashMap<String, Vec<usize>>,
+    /// How many the host holds for the commit.
+    tasks: u32,
     is_contended: bool,
 }
 
@@ -31,18 +34,18 @@ thread_local! {
     static CURRENT: RefCell<Option<Attempt>> = const { RefCell::new(None) };
 }
 
-/// Runs `work` as one serializable transaction. Every Datastore call inside it is part of it, and
-/// its writes happen together when it returns `Ok`, or not at all.
+/// Runs `work` as one serializable transaction. Every Datastore call inside it is part of it, as is
+/// adding a task, and its writes happen together when it returns `Ok`, or not at all.
 ///
 /// If another transaction gets in the way, `work` runs again, so it should change nothing but
 /// Datastore. Inside it, [`get`](super::get) sees its own writes and a query does not. A
 /// transaction inside another joins it.
 pub fn transaction<T>(mut work: impl FnMut() -> Result<T>) -> Result<T> {
-    if let Some(earlier_writes) = CURRENT.with_borrow(|outer| outer.as_ref().map(|outer| outer.writes.len()))
+    if let Some(earlier) =
+        CURRENT.with_borrow(|outer| outer.as_ref().map(|outer| (outer.writes.len(), outer.tasks)))
     {
         return work().inspect_err(|_| {
-            CURRENT
-                .with_borrow_mut(|outer| outer.iter_mut().for_each(|outer| outer.undo_after(earlier_writes)))
+            CURRENT.with_borrow_mut(|outer| outer.iter_mut().for_each(|outer| outer.undo_after(earlier)))
         });
     }
     let id = call(|_| host::begin(host::Access::ReadWrite))?;
@@ -94,12 +97,7 @@ fn read_only<T>(micros: Option<i64>, work: impl FnOnce() -> Result<T>) -> Result
 }
 
 pub fn call<T>(function: impl FnOnce(Option<host::Transaction>) -> Result<T, host::Error>) -> Result<T> {
-    if !IS_HOSTED {
-        return Err(Error::of(
-            ErrorKind::Unavailable,
-            "Datastore exists only inside Gale; run the app with `gale dev`",
-        ));
-    }
+    check_call(0)?;
     function(CURRENT.with_borrow(|attempt| attempt.as_ref().map(|attempt| attempt.id))).map_err(|error| {
         let kind = match error.code {
             host::Code::Contended => ErrorKind::Contended,
@@ -117,6 +115,15 @@ pub fn call<T>(function: impl FnOnce(Option<host::Transaction>) -> Result<T, hos
             attempt.iter_mut().for_each(|attempt| attempt.is_contended |= kind == ErrorKind::Contended)
         });
         Error::of(kind, error.message)
+    })
+}
+
+/// `add` gives one result for each task that it has added to the transaction, if there is one.
+pub fn with_tasks<T>(add: impl FnOnce(Option<host::Transaction>) -> Result<Vec<T>>) -> Result<Vec<T>> {
+    CURRENT.with_borrow_mut(|attempt| {
+        let added = add(attempt.as_ref().map(|attempt| attempt.id))?;
+        attempt.iter_mut().for_each(|attempt| attempt.tasks += added.len() as u32);
+        Ok(added)
     })
 }
 
@@ -199,8 +206,11 @@ impl Attempt {
         self.writes.get(*self.places.get(&key::to_text(key))?.last()?)
     }
 
-    fn undo_after(&mut self, kept: usize) {
-        for write in self.writes.split_off(kept) {
+    fn undo_after(&mut self, (kept_writes, kept_tasks): (usize, u32)) {
+        if std::mem::replace(&mut self.tasks, kept_tasks) > kept_tasks {
+            crate::platform::tasks::withdraw(self.id, kept_tasks);
+        }
+        for write in self.writes.split_off(kept_writes) {
             self.places.entry(key::to_text(&write.mutation.key)).or_default().pop();
         }
     }

@@ -1,9 +1,11 @@
 //! An app made with the SDK, with a route for each thing that the tests want an app to do.
 
+mod blobs;
 mod cache;
 mod data;
 mod queries;
 mod services;
+mod tasks;
 mod writes;
 
 use std::convert::Infallible;
@@ -44,6 +46,8 @@ fn app() -> Router {
         .route("/random", get(random))
         .nest("/cache", cache::routes())
         .merge(services::routes())
+        .merge(tasks::routes())
+        .nest("/blobs", blobs::routes())
         .nest("/data", data::routes().merge(queries::routes()).merge(writes::routes()))
 }
 

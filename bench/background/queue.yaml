@@ -1,0 +1,3 @@
+queue:
+- name: work
+  rate: 1000000/s

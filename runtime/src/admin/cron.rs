@@ -1,0 +1,55 @@
+//! The admin API's routes for an app's cron jobs.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use gale_machine::Micros;
+use gale_services::cron::{JobStatus, Run};
+
+use super::handlers::{Node, app_named, checked, timestamp};
+use crate::api::{FileDeclaration, JobChoice, JobSummary, RunSummary};
+use crate::background;
+use crate::error::Result;
+
+pub async fn declare(
+    State(platform): Node,
+    Path(app): Path<String>,
+    Json(declaration): Json<FileDeclaration>,
+) -> Result<Json<()>> {
+    background::parse_cron(&declaration.file)?;
+    tokio::spawn(background::declare(platform, checked(app)?, declaration, |app| &mut app.cron))
+        .await?
+        .map(Json)
+}
+
+pub async fn list(State(platform): Node, Path(app): Path<String>) -> Result<Json<Vec<JobSummary>>> {
+    let summarise = |JobStatus { job, state, is_running }| JobSummary {
+        timezone: job.zone.iana_name().unwrap_or_default().into(),
+        url: job.url,
+        schedule: job.schedule_text,
+        description: job.description,
+        target: job.target,
+        is_running,
+        last_run: state.last.map(summarise_run),
+        next_run: (state.due != Micros::MAX && !(is_running && state.due <= platform.now()))
+            .then(|| timestamp(state.due)),
+        failures: state.failures.map_or(0, |(count, _)| count),
+    };
+    Ok(Json(app_named(&platform, &app)?.work.cron.statuses().await?.into_iter().map(summarise).collect()))
+}
+
+pub async fn run(
+    State(platform): Node,
+    Path(app): Path<String>,
+    Json(JobChoice { url }): Json<JobChoice>,
+) -> Result<Json<RunSummary>> {
+    Ok(Json(summarise_run(app_named(&platform, &app)?.work.cron.run_now(&url).await?)))
+}
+
+fn summarise_run(Run { began, ended, answer }: Run) -> RunSummary {
+    RunSummary {
+        began: timestamp(began),
+        ended: timestamp(ended),
+        status: answer.status(),
+        answer: answer.to_string(),
+    }
+}

@@ -1,0 +1,96 @@
+//! The request by which a task or a cron job reaches its app.
+
+use std::fmt;
+
+use bytes::Bytes;
+use http::uri::PathAndQuery;
+use http::{Request, StatusCode};
+use http_body_util::{BodyExt, Full};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+
+use super::AppContext;
+use crate::error::quoted;
+use crate::local_apps::{Caller, NotRun, status_at_end};
+
+/// App Engine's limit.
+const PATH_BYTES_MAX: usize = 2083;
+/// What a browser would escape.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Answer {
+    Status(u16),
+    /// The app failed, or passed its deadline, after it had begun to answer.
+    CutOff,
+    /// The node had no instance for it.
+    NotRun,
+}
+
+impl Answer {
+    pub fn is_success(self) -> bool {
+        matches!(self, Self::Status(200..300))
+    }
+
+    pub fn status(self) -> u16 {
+        match self {
+            Self::Status(status) => status,
+            Self::CutOff => 500,
+            Self::NotRun => 503,
+        }
+    }
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Status(status) => {
+                let reason = StatusCode::from_u16(*status).ok().and_then(|status| status.canonical_reason());
+                write!(out, "{status}{}", reason.map(|reason| format!(" {reason}")).unwrap_or_default())
+            }
+            Self::CutOff => out.write_str("an answer that was cut off"),
+            Self::NotRun => out.write_str("no instance to run it"),
+        }
+    }
+}
+
+/// A path of the app, with any query. It is given back escaped, as it goes into a request.
+pub fn check_path(path: &str) -> Result<String, String> {
+    let escaped = utf8_percent_encode(path, ESCAPED).to_string();
+    let fault = if !path.starts_with('/') {
+        "must start with `/`, and name no host".into()
+    } else if escaped.len() > PATH_BYTES_MAX {
+        format!("has over {PATH_BYTES_MAX} bytes")
+    } else if path.contains('#') {
+        "has a `#`, after which nothing would be sent; write it as %23".into()
+    } else if let Err(error) = PathAndQuery::try_from(&*escaped) {
+        format!("is not valid: {error}")
+    } else {
+        return Ok(escaped);
+    };
+    Err(format!("the path {} {fault}", quoted(path)))
+}
+
+impl AppContext {
+    /// `path` has passed [`check_path`].
+    pub(crate) async fn deliver(
+        &self,
+        request: http::request::Builder,
+        (target, path): (Option<&str>, &str),
+        body: Bytes,
+        caller: Caller,
+    ) -> Answer {
+        let Some(apps) = self.shared.local_apps.get() else { return Answer::NotRun };
+        let Some(url) = apps.url_of(&self.app, self.owner, target) else { return Answer::NotRun };
+        let body = Full::new(body).map_err(|never| match never {}).boxed_unsync();
+        let request: Request<_> = match request.uri(url + path).body(body) {
+            Ok(request) => request,
+            Err(_) => return Answer::Status(StatusCode::BAD_REQUEST.as_u16()),
+        };
+        let response = apps.call(request, caller).await;
+        if response.extensions().get::<NotRun>().is_some() {
+            return Answer::NotRun;
+        }
+        status_at_end(response).await.map_or(Answer::CutOff, |status| Answer::Status(status.as_u16()))
+    }
+}

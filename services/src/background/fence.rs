@@ -1,0 +1,51 @@
+//! Makes sure that a queue or a cron table has one owner whose writes count. Each claim stores a new
+//! token, and an owner's commits read it in their own transaction.
+
+use gale_entities::{Database, Error, Key, Mutation, Reader};
+use gale_machine::{Format, random_id};
+
+use crate::Result;
+use crate::records::Records;
+
+const FORMAT: Format = Format { name: "owner's token", version: 1 };
+
+pub struct Fence {
+    records: Records,
+    key: Key,
+    token: u64,
+}
+
+impl Fence {
+    /// From now on, whoever had it before can commit nothing.
+    pub async fn claim(database: Database, name: &str) -> Result<Self> {
+        let fence = Self {
+            records: Records { database, format: FORMAT },
+            key: Key::root("Owner", name),
+            token: random_id(),
+        };
+        fence.records.commit(vec![fence.records.put(fence.key.clone(), &fence.token)]).await?;
+        Ok(fence)
+    }
+
+    pub async fn is_held(&self, reader: &Reader<'_>) -> gale_entities::Result<bool> {
+        Ok(self.records.get_through(reader, self.key.clone()).await? == Some(self.token))
+    }
+
+    /// Gives false, having written nothing, if another owner has claimed it since.
+    pub async fn commit(&self, mutations: &[Mutation]) -> Result<bool> {
+        let mut transaction = self.records.database.begin(None);
+        loop {
+            let attempt = async {
+                let is_held = self.is_held(&transaction.reader()?).await?;
+                if is_held {
+                    transaction.commit(mutations.into()).await?;
+                }
+                Ok(is_held)
+            };
+            match attempt.await {
+                Err(Error::Contended) => transaction.restart(),
+                outcome => return Ok(outcome?),
+            }
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Runs one job whenever it is due.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use bytes::Bytes;
+use gale_machine::Micros;
+use http::Request;
+use tokio_util::sync::CancellationToken;
+
+use super::{AppCron, Job, JobState, Run};
+use crate::background::{Answer, between, later};
+use crate::error::require;
+use crate::local_apps::Caller;
+use crate::logs::Level;
+use crate::{Code, Result};
+
+/// A run that found no instance is not lost, but tried again after this long.
+const NOT_RUN_PAUSE: Duration = Duration::from_secs(5);
+
+pub struct Runner {
+    pub job: Job,
+    deployed: Micros,
+    turn: Arc<Turn>,
+}
+
+#[derive(Default)]
+pub struct Turn {
+    /// Held to run the job, and to write its state.
+    lock: tokio::sync::Mutex<()>,
+    is_running: AtomicBool,
+}
+
+impl Runner {
+    pub fn new(turn: Arc<Turn>, job: Job, deployed: Micros) -> Self {
+        Self { job, deployed, turn }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.turn.is_running.load(Relaxed)
+    }
+
+    pub async fn state(&self, cron: &AppCron) -> Result<JobState> {
+        let first = || JobState {
+            key: self.job.key(),
+            due: self.job.next_after(self.deployed),
+            failures: None,
+            last: None,
+        };
+        Ok(cron.records().get(self.job.key()).await?.unwrap_or_else(first))
+    }
+
+    /// Ends when the job is replaced, the node stops, or another node owns the table.
+    pub async fn keep_running(&self, cron: &AppCron, replaced: &CancellationToken) -> Option<()> {
+        let context = &cron.context;
+        while let Some(turn) = replaced.run_until_cancelled(self.turn.lock.lock()).await {
+            let mut state = context.persist("read a cron job", || self.state(cron)).await?;
+            // The first time this fixes the job's start, and each time it shows who owns the table.
+            self.store(cron, &state).await?;
+            if state.due <= context.now() && !replaced.is_cancelled() {
+                let run = self.run(cron).await;
+                self.advance(cron, &mut state, run);
+                self.store(cron, &state).await?;
+            }
+            drop(turn);
+            while context.now() < state.due {
+                replaced.run_until_cancelled(tokio::time::sleep(context.wait_for(state.due))).await?;
+            }
+        }
+        None
+    }
+
+    pub async fn run_now(&self, cron: &AppCron) -> Result<Run> {
+        require(!self.is_running(), || {
+            format!("{} is running now, and a job does not overlap itself", self.job.url)
+        })?;
+        let _turn = self.turn.lock.lock().await;
+        let mut state = self.state(cron).await?;
+        let elsewhere =
+            || Code::Unavailable.because("the node is stopping, or another one runs the app's jobs");
+        self.store(cron, &state).await.ok_or_else(elsewhere)?;
+        let run = *state.last.insert(self.run(cron).await);
+        self.store(cron, &state).await;
+        Ok(run)
+    }
+
+    async fn run(&self, AppCron { context, .. }: &AppCron) -> Run {
+        self.turn.is_running.store(true, Relaxed);
+        let (began, address) = (context.now(), (self.job.target.as_deref(), &*self.job.url));
+        let answer = context.deliver(Request::get("/"), address, Bytes::new(), Caller::Cron).await;
+        self.turn.is_running.store(false, Relaxed);
+        Run { began, ended: context.now(), answer }
+    }
+
+    /// Fixed times that passed during the run, or during its retries, are left out.
+    fn advance(&self, cron: &AppCron, state: &mut JobState, run: Run) {
+        state.last = Some(run);
+        if run.answer == Answer::NotRun {
+            state.due = later(run.ended, NOT_RUN_PAUSE);
+            return;
+        }
+        let (earlier, first_tried) = state.failures.take().unwrap_or((0, run.began));
+        state.due = self.job.next_after(run.ended.max(state.due));
+        if run.answer.is_success() {
+            return;
+        }
+        let failures = earlier.saturating_add(1);
+        let is_spent = self.job.retry.is_spent(failures, between(first_tried, run.ended));
+        if !is_spent {
+            state.failures = Some((failures, first_tried));
+            state.due = later(run.ended, self.job.retry.backoff(failures));
+        }
+        let (level, then) =
+            if is_spent { (Level::Error, "") } else { (Level::Warning, ", and will be tried again") };
+        cron.context.log(level, &format!("the cron job {} got {}{then}", self.job.url, run.answer));
+    }
+
+    async fn store(&self, cron: &AppCron, state: &JobState) -> Option<()> {
+        let write = [cron.records().put(state.key.clone(), state)];
+        cron.context.persist("record a cron job", || cron.commit(&write)).await?.then_some(())
+    }
+}

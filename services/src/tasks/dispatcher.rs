@@ -1,0 +1,271 @@
+//! The owner of a push queue, which lives while the queue has tasks. It starts those that are due,
+//! and records their outcomes in batches. A task stays stored while it runs, so a crash repeats it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
+
+use gale_machine::Micros;
+use http::header::CONTENT_LENGTH;
+use http::{HeaderMap, HeaderName, HeaderValue, Request};
+use tokio::task::JoinSet;
+
+use super::AppQueues;
+use super::lane::Lane;
+use super::settings::QueueSettings;
+use super::store::{Found, Line, PAGE_TASKS, Store};
+use super::task::{Place, Task, Work};
+use crate::background::{Answer, AppContext, Fence, between, later};
+use crate::local_apps::Caller;
+use crate::logs::Level;
+use crate::records::if_at;
+use crate::{Code, Result};
+
+/// Starting again takes a write.
+const LINGER: Duration = Duration::from_secs(10);
+const READ_AGAIN_AFTER: Duration = Duration::from_secs(1);
+
+struct Dispatcher<'a> {
+    queues: &'a Arc<AppQueues>,
+    name: &'a str,
+    lane: &'a Lane,
+    store: Store,
+    fence: Fence,
+    running: JoinSet<Attempt>,
+    /// The tasks that are running, or whose outcome is not yet stored.
+    held: HashSet<String>,
+}
+
+struct Attempt {
+    found: Found,
+    began: Micros,
+    answer: Answer,
+}
+
+/// One of the app's instances, as taken by a task.
+struct Slot(Arc<AppQueues>);
+
+enum Next {
+    LookAgainIn(Duration),
+    /// Until a task ends or the queue is woken.
+    Rest,
+    Deposed,
+}
+
+pub async fn run(queues: Arc<AppQueues>, name: String, lane: Arc<Lane>) {
+    let (context, store) = (&queues.context, Store::new(queues.context.database()));
+    let fence_name = format!("queue/{name}");
+    let claim = || Fence::claim(store.0.database.clone(), &fence_name);
+    let Some(fence) = context.persist("claim a queue", claim).await else { return };
+    let (running, held) = Default::default();
+    let mut dispatcher =
+        Dispatcher { queues: &queues, name: &name, lane: &lane, store, fence, running, held };
+    if dispatcher.serve().await.is_none() {
+        lane.abandon();
+    }
+}
+
+impl Dispatcher<'_> {
+    /// `None` if it has lost the queue, or the node is stopping.
+    async fn serve(&mut self) -> Option<()> {
+        let stopping = self.queues.context.stopping();
+        let mut has_lingered = false;
+        while !stopping.is_cancelled() {
+            self.lane.begin_look();
+            let next = self.start_due().await.unwrap_or_else(|error| {
+                tracing::warn!("cannot read the queue {}: {error}", self.name);
+                Next::LookAgainIn(READ_AGAIN_AFTER)
+            });
+            let (wait, is_idle) = match next {
+                Next::Deposed => return None,
+                Next::LookAgainIn(wait) => (wait, false),
+                Next::Rest => (LINGER, self.running.is_empty()),
+            };
+            if std::mem::take(&mut has_lingered) && is_idle && self.lane.try_leave() {
+                return Some(());
+            }
+            tokio::select! {
+                biased;
+                Some(ended) = self.running.join_next() => self.settle(ended.ok()?).await?,
+                () = std::future::ready(()), if wait.is_zero() => tokio::task::yield_now().await,
+                () = self.lane.woken.notified() => (),
+                () = tokio::time::sleep(wait) => has_lingered = is_idle,
+                () = stopping.cancelled() => (),
+            }
+            if has_lingered {
+                // In case the clock was set back, and a task is not due after all.
+                self.lane.upcoming.store(0, SeqCst);
+            }
+        }
+        while let Some(ended) = self.running.join_next().await {
+            self.settle(ended.ok()?).await?;
+        }
+        None
+    }
+
+    async fn start_due(&mut self) -> Result<Next> {
+        let context = &self.queues.context;
+        let settings = self.queues.table().get(self.name);
+        let Some(settings) = settings.filter(|queue| !queue.is_pull && queue.rate_per_second > 0.0) else {
+            return Ok(Next::Rest);
+        };
+        let room = self.room(&settings);
+        if room == 0 {
+            return Ok(Next::Rest);
+        }
+        let tokens = match self.lane.bucket.lock().tokens(&settings, context.clock().elapsed()) {
+            Ok(tokens) => tokens,
+            Err(wait) => return Ok(Next::LookAgainIn(wait.min(context.wait_for(Micros::MAX)))),
+        };
+        let reader = self.store.0.database.reader(None).await?;
+        if !self.fence.is_held(&reader).await? {
+            return Ok(Next::Deposed);
+        } else if self.store.is_paused(&reader, self.name).await? {
+            return Ok(Next::Rest);
+        }
+
+        let mut reading = self.lane.read(None).await;
+        let not_due = Place::first_at(context.now() + 1);
+        let count = room.min(tokens).min(PAGE_TASKS);
+        let page = self.store.page(Line::Waiting(self.name), reading.floor..not_due, count).await?;
+        reading.floor = page.next;
+        for found in page.found {
+            if self.held.insert(found.task.name.clone()) {
+                self.lane.bucket.lock().spend();
+                self.running.spawn(attempt(Slot::take(self.queues), found, settings.target.clone()));
+            }
+        }
+        if page.next < not_due {
+            return Ok(Next::LookAgainIn(Duration::ZERO));
+        }
+        Ok(match self.next_due(not_due).await? {
+            Micros::MAX => Next::Rest,
+            due => Next::LookAgainIn(context.wait_for(due)),
+        })
+    }
+
+    /// A queue takes no more instances than it leaves free, and all together leave a quarter. So one
+    /// whose handler hangs stops neither the others nor the app's visitors.
+    fn room(&self, settings: &QueueSettings) -> u32 {
+        let (own, all) = (self.running.len() as u32, self.queues.running.load(Relaxed));
+        let free = self.queues.instances.saturating_sub(all);
+        let share = (free.saturating_sub(own) / 2).min(free.saturating_sub(self.queues.instances / 4));
+        share.max(u32::from(own == 0)).min(settings.concurrency_max.saturating_sub(own))
+    }
+
+    async fn next_due(&self, not_due: Place) -> Result<Micros> {
+        let upcoming = &self.lane.upcoming;
+        if upcoming.load(SeqCst) < not_due.0 {
+            upcoming.store(Micros::MAX, SeqCst);
+            let tally = self.store.tally(Line::Waiting(self.name), not_due, Some(1)).await;
+            upcoming.fetch_min(tally.as_ref().map_or(0, |tally| tally.first.unwrap_or(Micros::MAX)), SeqCst);
+            tally?;
+        }
+        Ok(upcoming.load(SeqCst))
+    }
+
+    /// Records this attempt, and the others that have ended.
+    async fn settle(&mut self, first: Attempt) -> Option<()> {
+        let mut attempts = vec![first];
+        while attempts.len() < PAGE_TASKS as usize
+            && let Some(ended) = self.running.try_join_next()
+        {
+            attempts.push(ended.ok()?);
+        }
+        let (context, now) = (&self.queues.context, self.queues.context.now());
+        let settings = self.queues.table().get(self.name).unwrap_or_else(|| QueueSettings::named(self.name));
+        let (mut mutations, mut retries) = (Vec::new(), Vec::new());
+        for Attempt { found: Found { mut task, version }, began, answer } in attempts {
+            self.held.remove(&task.name);
+            if answer.is_success() {
+                mutations.push(if_at(version, self.store.removal(&task, now)));
+                continue;
+            }
+            count_failure(&mut task, &settings, answer, began..now);
+            if task.has_failed {
+                report(context, &task, &answer.to_string());
+            } else {
+                retries.push(task.place.0);
+            }
+            mutations.push(self.store.put(&task, version));
+        }
+        let is_held = context.persist("record tasks", || self.fence.commit(&mutations)).await?;
+        retries.into_iter().for_each(|due| self.lane.note_task(due, context.now()));
+        is_held.then_some(())
+    }
+}
+
+fn count_failure(task: &mut Task, queue: &QueueSettings, answer: Answer, during: std::ops::Range<Micros>) {
+    task.attempts = task.attempts.saturating_add(1);
+    task.last_answer = Some(answer);
+    if answer != Answer::NotRun {
+        task.executions = task.executions.saturating_add(1);
+        let age = between(*task.first_attempted.get_or_insert(during.start), during.end);
+        task.has_failed = queue.retry.is_spent(task.executions, age);
+    }
+    let wait = if task.has_failed { Duration::ZERO } else { queue.retry.backoff(task.attempts) };
+    task.place = Place::new(later(during.end, wait));
+}
+
+pub fn report(context: &AppContext, Task { name, queue, executions, .. }: &Task, last: &str) {
+    let text = format!(
+        "the task {name} has used up its retries, at attempt {executions}, which got {last}; \
+         `gale queues retry {queue}` runs it again"
+    );
+    context.log(Level::Error, &text);
+}
+
+async fn attempt(slot: Slot, found: Found, queue_target: Option<String>) -> Attempt {
+    let (context, task) = (&slot.0.context, &found.task);
+    let began = context.now();
+    let (mut request, mut path, mut target) =
+        (Request::post("/"), &format!("/_ah/queue/{}", task.queue), None);
+    // A pull task gets here if its queue's mode has been changed.
+    if let Work::Push { method, path: own_path, headers, target: own_target } = &task.work {
+        request =
+            headers.iter().fold(request, |request, (name, value)| request.header(name, value.as_bytes()));
+        (request, path, target) = (request.method(&**method), own_path, own_target.as_deref());
+    }
+    if !task.payload.is_empty() {
+        request = request.header(CONTENT_LENGTH, task.payload.len());
+    }
+    let address = (queue_target.as_deref().or(target), &**path);
+    let answer = match describe(task) {
+        Ok(headers) => context.deliver(request, address, task.payload.clone(), Caller::Task(headers)).await,
+        Err(_) => Answer::NotRun,
+    };
+    Attempt { found, began, answer }
+}
+
+fn describe(task: &Task) -> Result<HeaderMap> {
+    let due = task.place.0;
+    let headers = [
+        ("x-appengine-queuename", Some(task.queue.clone())),
+        ("x-appengine-taskname", Some(task.name.clone())),
+        ("x-appengine-taskretrycount", Some(task.attempts.to_string())),
+        ("x-appengine-taskexecutioncount", Some(task.executions.to_string())),
+        ("x-appengine-tasketa", Some(format!("{}.{:06}", due / 1_000_000, due % 1_000_000))),
+        ("x-appengine-taskpreviousresponse", task.last_answer.map(|answer| answer.status().to_string())),
+        ("x-appengine-current-namespace", Some(task.namespace.clone())),
+    ];
+    let parse = |(name, value): (_, String)| {
+        let value =
+            HeaderValue::try_from(value).map_err(|error| Code::Internal.because(error.to_string()))?;
+        Ok((HeaderName::from_static(name), value))
+    };
+    headers.into_iter().filter_map(|(name, value)| Some((name, value?))).map(parse).collect()
+}
+
+impl Slot {
+    fn take(queues: &Arc<AppQueues>) -> Self {
+        queues.running.fetch_add(1, Relaxed);
+        Self(queues.clone())
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.0.running.fetch_sub(1, Relaxed);
+    }
+}
