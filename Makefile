@@ -15,7 +15,7 @@ build:
 test:
 	@scripts/guest-cargo >/dev/null
 	$(CARGO) test $(SCOPE) --no-fail-fast
-	@echo "Not run: browser and standup (need Chromium), google_client, provider and relay (need Python packages), memcached and peers (need memccapable and openssl) and full_disk (needs a mount). \`make test-system\` runs them."
+	@echo "Not run: browser, gallery and standup (need Chromium), google_client, provider and relay (need Python packages), memcached and peers (need memccapable and openssl) and full_disk (needs a mount). \`make test-system\` runs them."
 
 test-system:
 	@scripts/guest-cargo >/dev/null
@@ -25,6 +25,6 @@ lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --locked --all-targets --test system -- -D warnings
 
-# ONLY is hello, guestbook, idle, memcache or datastore.
+# ONLY is hello, guestbook, idle, memcache, tasks, blobs or datastore.
 bench: build
 	python3 bench/run.py $(ONLY)

@@ -118,7 +118,7 @@ impl Program {
         let _ticking = self.tenant.pool.ticker.keep_ticking();
         let mut instance = match self.shelf.take() {
             Some(instance) => instance,
-            None => Box::pin(Instance::start(self, request.id)).await?,
+            None => Box::pin(Instance::start(self, request.id)).await.map_err(Failure::before_request)?,
         };
         // Declared after the instance, so that it is dropped before it.
         let mut guard = CutShortUnlessFinished(Some(cut_short));

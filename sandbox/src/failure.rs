@@ -27,6 +27,12 @@ pub enum Failure {
     Crashed(String),
 }
 
+impl Failure {
+    pub(crate) fn before_request(self) -> Self {
+        if let Self::OutOfMemory(cause) = self { Self::Overloaded(cause) } else { self }
+    }
+}
+
 impl From<wasmtime::Error> for Failure {
     fn from(error: wasmtime::Error) -> Self {
         if let Some(failure) = error.downcast_ref::<Self>() {

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use gale_runtime::api::{JobChoice, JobSummary};
 use gale_services::cron::{Schedule, time_zone};
 use jiff::Timestamp;
@@ -35,7 +35,7 @@ enum Action {
     },
     /// Run a job now, and wait for it to end. Its schedule stays as it is
     Run {
-        /// The job's `url` or `description` [default: the app's only job]
+        /// The job's `url`, `description` or id [default: the app's only job]
         job: Option<String>,
     },
     /// Print when a schedule would run, in UTC. It needs no node
@@ -69,8 +69,9 @@ pub async fn run(Arguments { action, app, node }: Arguments) -> Result<()> {
         },
         Action::Run { job } => {
             let (app, client) = (app.id()?, node.connect_as_anyone()?);
-            let url = choose(client.cron_jobs(&app).await?, job.as_deref())?;
-            let run = client.run_cron_job(&app, &JobChoice { url: url.clone() }).await?;
+            let jobs = client.cron_jobs(&app).await?;
+            let JobSummary { id, url, .. } = choose(&jobs, job.as_deref())?;
+            let run = client.run_cron_job(&app, &JobChoice { id: id.clone() }).await?;
             ensure!((200..300).contains(&run.status), "{url} got {}; `gale logs` may say why", run.answer);
             let seconds = run.ended.duration_since(run.began).as_secs_f64();
             println!("{url} answered {} in {seconds:.2} s", run.answer);
@@ -103,26 +104,29 @@ fn parse_time(text: &str, zone: &TimeZone) -> Result<Timestamp> {
         .with_context(|| format!("`{}` is not a time in RFC 3339, such as 2027-01-04T09:00:00Z", inert(text)))
 }
 
-/// Gives the job's URL.
-fn choose(jobs: Vec<JobSummary>, wanted: Option<&str>) -> Result<String> {
-    let urls_of = |is_wanted: &dyn Fn(&JobSummary) -> bool| {
-        let mut urls: Vec<_> = jobs.iter().filter(|job| is_wanted(job)).map(|job| &*job.url).collect();
-        urls.sort();
-        urls.dedup();
-        urls
+fn choose<'a>(jobs: &'a [JobSummary], wanted: Option<&str>) -> Result<&'a JobSummary> {
+    ensure!(!jobs.is_empty(), "the app has no cron jobs; put a cron.yaml beside app.yaml, and deploy");
+    let is_named = |job: &&JobSummary| {
+        wanted.is_none_or(|name| [&job.url, &job.url[1..], &job.description, &job.id].contains(&name))
     };
-    let is_named = |job: &JobSummary| {
-        wanted.is_none_or(|name| job.url[1..] == *name.trim_start_matches('/') || job.description == name)
+    let matching: Vec<_> = jobs.iter().filter(is_named).collect();
+    let describe = |job: &JobSummary| {
+        let target = job.target.as_ref().map(|target| format!(" on {target}")).unwrap_or_default();
+        format!("\n  {}  {}{target}", job.id, job.url)
     };
-    match (&urls_of(&is_named)[..], &urls_of(&|_| true)[..]) {
-        ([only], _) => Ok((*only).into()),
-        (_, []) => bail!("the app has no cron jobs; put a cron.yaml beside app.yaml, and deploy"),
-        ([], all) => Err(anyhow!(
-            "the app has no job {}; it has {}",
-            inert(wanted.unwrap_or_default()),
-            all.join(", ")
-        )),
-        (several, _) => bail!("name one of these: {}", several.join(", ")),
+    match matching[..] {
+        [] => {
+            let all: String = jobs.iter().map(describe).collect();
+            bail!("the app has no job {}; it has:{all}", inert(wanted.unwrap_or_default()))
+        }
+        // Whatever their schedules, these make the same request.
+        [first, ..] if matching.iter().all(|job| (&job.url, &job.target) == (&first.url, &first.target)) => {
+            Ok(first)
+        }
+        _ => bail!(
+            "name one of these by its id or its URL:{}",
+            matching.into_iter().map(describe).collect::<String>()
+        ),
     }
 }
 

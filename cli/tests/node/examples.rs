@@ -31,3 +31,31 @@ async fn the_guestbook_takes_long_greetings_and_shows_markup_as_text() {
     let page = node.text("app/").await;
     assert!(!page.contains("<script>") && page.contains("script") && page.contains(&"é".repeat(10_000)));
 }
+
+#[tokio::test]
+async fn the_gallery_keeps_pictures_and_nothing_else() {
+    let node = Node::serving("", App::example("gallery")).await;
+    let after =
+        |page: &str, start: &str| page.split_once(start).unwrap().1.split('"').next().unwrap().to_owned();
+    let picture = services::flag(image::ImageFormat::Png);
+    let body = background::form(&[
+        ("photos", Some(("flag.png", "image/png")), &picture),
+        ("photos", Some(("page.png", "image/png")), b"<html>"),
+        ("caption", None, b"<b>Ours</b>"),
+    ]);
+    let response = node.post_form(&after(&node.text("app/").await, "action=\""), body).await;
+    assert_eq!(response.headers()["location"], "/?refused=1");
+    let page = node.text("app/").await;
+    assert!(
+        page.matches("<figure>").count() == 1 && page.contains("Ours") && !page.contains("<b>"),
+        "{page}"
+    );
+    let original = after(&page, "<a href=\"/photos/");
+    assert_eq!(node.get(&format!("app/photos/{original}")).await.bytes().await.unwrap(), picture);
+
+    let thumbnail = format!("app{}", after(&page, "<img src=\""));
+    assert_eq!(node.get(&thumbnail).await.status(), 200);
+    node.post_form(&format!("/photos/{}", original.replace("original", "remove")), Vec::new()).await;
+    eventually("its blob is deleted", async || (node.get(&thumbnail).await.status() == 404).then_some(()))
+        .await;
+}

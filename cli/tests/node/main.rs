@@ -1,6 +1,8 @@
 //! The real binary and real guests, end to end.
 
+mod blobs;
 mod commands;
+mod cron;
 mod datastore_api;
 mod datastore_commands;
 mod deploys;
@@ -19,4 +21,5 @@ mod standup;
 mod static_files;
 #[path = "../support/mod.rs"]
 mod support;
+mod tasks;
 mod users;

@@ -50,3 +50,21 @@ async fn a_team_posts_in_the_browser_and_by_replying_to_a_reminder() {
     assert!(!feed.contains(inbox), "{feed}");
     assert_has(kim.get(&node.url("app/?week=2020-01-01")).await.text, "Week of 30 December 2019");
 }
+
+#[tokio::test]
+async fn each_member_gets_one_digest_however_often_its_job_runs() {
+    let node = Node::serving("", App::example("standup")).await;
+    for (email, text) in [("kim@a.example", "Wrote the plan"), ("zoe@a.example", "Fixed the build")] {
+        node.users(&["add", email], PASSWORD).await.unwrap();
+        Visitor::signed_in(&node, "app", email).await.post(&node.url("app/"), &[("text", text)]).await;
+    }
+    assert_eq!(node.listing("cron list").await[0]["schedule"], "every monday 09:00");
+    for _ in 0..2 {
+        node.gale("cron run /digest").await.unwrap();
+        node.until_queue_has("mail", 0, 0).await;
+    }
+    let mail = node.mail_list().await;
+    assert!(mail.len() == 2 && mail[0]["recipients"] != mail[1]["recipients"], "{mail:?}");
+    let digest = node.mail(&["show", mail[0]["id"].as_str().unwrap()]).await.unwrap();
+    assert!(digest.contains("Wrote the plan") && digest.contains("zoe, on "), "{digest}");
+}

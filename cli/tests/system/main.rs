@@ -2,6 +2,7 @@
 
 mod browser;
 mod full_disk;
+mod gallery;
 mod google_client;
 mod memcached;
 mod peers;

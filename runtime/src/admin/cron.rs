@@ -23,6 +23,7 @@ pub async fn declare(
 
 pub async fn list(State(platform): Node, Path(app): Path<String>) -> Result<Json<Vec<JobSummary>>> {
     let summarise = |JobStatus { job, state, is_running }| JobSummary {
+        id: job.id(),
         timezone: job.zone.iana_name().unwrap_or_default().into(),
         url: job.url,
         schedule: job.schedule_text,
@@ -40,9 +41,9 @@ pub async fn list(State(platform): Node, Path(app): Path<String>) -> Result<Json
 pub async fn run(
     State(platform): Node,
     Path(app): Path<String>,
-    Json(JobChoice { url }): Json<JobChoice>,
+    Json(JobChoice { id }): Json<JobChoice>,
 ) -> Result<Json<RunSummary>> {
-    Ok(Json(summarise_run(app_named(&platform, &app)?.work.cron.run_now(&url).await?)))
+    Ok(Json(summarise_run(app_named(&platform, &app)?.work.cron.run_now(&id).await?)))
 }
 
 fn summarise_run(Run { began, ended, answer }: Run) -> RunSummary {

@@ -17,6 +17,8 @@ pub struct FileDeclaration {
 
 #[derive(Serialize, Deserialize)]
 pub struct JobSummary {
+    /// It stays the same while the URL, schedule, zone and target do.
+    pub id: String,
     pub url: String,
     pub schedule: String,
     pub timezone: String,
@@ -41,7 +43,7 @@ pub struct RunSummary {
 
 #[derive(Serialize, Deserialize)]
 pub struct JobChoice {
-    pub url: String,
+    pub id: String,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -48,7 +48,7 @@ pub struct FrontEnd {
     platform: Arc<Platform>,
     static_files: StaticFiles,
     request_bodies: Buffers,
-    large_pieces: Buffers,
+    downloads: blobs::Downloads,
     /// For work that must go on if its client leaves.
     itself: Weak<Self>,
 }
@@ -74,7 +74,7 @@ impl FrontEnd {
             platform,
             static_files: StaticFiles::default(),
             request_bodies: Buffers::default(),
-            large_pieces: Buffers::of(blobs::LARGE_PIECES_BYTES),
+            downloads: Default::default(),
             itself: itself.clone(),
         })
     }

@@ -1,8 +1,10 @@
 //! The request by which a task or a cron job reaches its app.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::uri::PathAndQuery;
 use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Full};
@@ -87,10 +89,14 @@ impl AppContext {
             Ok(request) => request,
             Err(_) => return Answer::Status(StatusCode::BAD_REQUEST.as_u16()),
         };
-        let response = apps.call(request, caller).await;
-        if response.extensions().get::<NotRun>().is_some() {
-            return Answer::NotRun;
-        }
-        status_at_end(response).await.map_or(Answer::CutOff, |status| Answer::Status(status.as_u16()))
+        let call = async {
+            let response = apps.call(request, caller).await;
+            match response.extensions().get::<NotRun>() {
+                Some(_) => Some(Answer::NotRun),
+                None => status_at_end(response).await.map(|status| Answer::Status(status.as_u16())),
+            }
+        };
+        // A panic in a visitor's request ends only that connection, and here it must not end the queue.
+        AssertUnwindSafe(call).catch_unwind().await.ok().flatten().unwrap_or(Answer::CutOff)
     }
 }

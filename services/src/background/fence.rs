@@ -1,7 +1,7 @@
 //! Makes sure that a queue or a cron table has one owner whose writes count. Each claim stores a new
 //! token, and an owner's commits read it in their own transaction.
 
-use gale_entities::{Database, Error, Key, Mutation, Reader};
+use gale_entities::{Database, Error, Key, Mutation, Outcome, Reader};
 use gale_machine::{Format, random_id};
 
 use crate::Result;
@@ -31,16 +31,15 @@ impl Fence {
         Ok(self.records.get_through(reader, self.key.clone()).await? == Some(self.token))
     }
 
-    /// Gives false, having written nothing, if another owner has claimed it since.
-    pub async fn commit(&self, mutations: &[Mutation]) -> Result<bool> {
+    /// Gives `None`, having written nothing, if another owner has claimed it since.
+    pub async fn commit(&self, mutations: &[Mutation]) -> Result<Option<Vec<Outcome>>> {
         let mut transaction = self.records.database.begin(None);
         loop {
             let attempt = async {
-                let is_held = self.is_held(&transaction.reader()?).await?;
-                if is_held {
-                    transaction.commit(mutations.into()).await?;
+                match self.is_held(&transaction.reader()?).await? {
+                    true => Ok(Some(transaction.commit(mutations.into()).await?.outcomes)),
+                    false => Ok(None),
                 }
-                Ok(is_held)
             };
             match attempt.await {
                 Err(Error::Contended) => transaction.restart(),

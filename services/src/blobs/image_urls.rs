@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use gale_entities::{Key, Mutation, OwnerId};
-use quick_cache::Weighter;
+use quick_cache::{OptionsBuilder, Weighter};
 use serde::{Deserialize, Serialize};
 
 use super::{BLOB, Blobs, Record, absent, is_key, new_key};
@@ -56,7 +56,16 @@ impl Weighter<(OwnerId, String, Size), Arc<Result<Bytes>>> for BySize {
 }
 
 pub(super) fn new_cache() -> Cache {
-    Cache::with_weighter(CACHE_ITEMS_EXPECTED, CACHE_BYTES, BySize)
+    // An image must fit in its shard.
+    let mut options = OptionsBuilder::new();
+    let options =
+        options.shards(1).estimated_items_capacity(CACHE_ITEMS_EXPECTED).weight_capacity(CACHE_BYTES).build();
+    Cache::with_options(
+        options.expect("it has both capacities"),
+        BySize,
+        Default::default(),
+        Default::default(),
+    )
 }
 
 pub(super) fn key(token: &str) -> Key {

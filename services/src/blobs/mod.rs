@@ -230,6 +230,11 @@ impl BlobInfo {
 }
 
 impl Blob {
+    /// A packed one is in memory, whole.
+    pub fn packed(&self) -> Option<&Bytes> {
+        if let Contents::Packed(contents) = &self.contents { Some(contents) } else { None }
+    }
+
     /// As much of the range as the blob has.
     pub async fn read(&self, range: Range<u64>) -> Result<Bytes> {
         let end = range.end.min(self.info.size_bytes);

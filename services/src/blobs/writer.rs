@@ -91,8 +91,13 @@ impl Blobs {
             format!("a file's name may have at most {FILENAME_BYTES_MAX} bytes")
         })?;
         let room = &self.app.shared.writers;
-        let [Ok(of_app), Ok(of_node)] =
-            [&self.app.writers, &room.writers].map(|room| room.clone().try_acquire_owned())
+        // Slow visitors must leave some for apps' own writes.
+        let take = |(pool, size): (&Arc<Semaphore>, usize)| {
+            let is_open = !description.is_uploaded || pool.available_permits() > size / 4;
+            pool.clone().try_acquire_owned().ok().filter(|_| is_open)
+        };
+        let [Some(of_app), Some(of_node)] =
+            [(&self.app.writers, WRITERS_PER_APP_MAX), (&room.writers, WRITERS_MAX)].map(take)
         else {
             return Err(Code::Unavailable.because("too many blobs are being written at once"));
         };

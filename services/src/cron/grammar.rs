@@ -36,7 +36,17 @@ pub fn parse(text: &str) -> Parsed<Form> {
     let words = words::read(text)?;
     let mut rest = Rest(&words);
     let has_every = rest.skip(Word::Every);
+    let has_months = words.iter().any(|(word, _)| *word == Word::Of);
     let form = match rest.0 {
+        [(Word::Ordinal(_), ordinal), ..] if has_every && !has_months => {
+            return Err(format!(
+                "`every {ordinal}` has two meanings; for the {ordinal} of each month, add `of month`, and for \
+                 every other day or week, give an interval such as `every 48 hours`"
+            ));
+        }
+        [(Word::Number(_), _), (Word::Day, _), ..] if has_months && !has_every => {
+            Form::Calendar(rest.calendar()?)
+        }
         [(Word::Number(_), _), (Word::Unit(_) | Word::Day | Word::Months, _), ..]
         | [(Word::Unit(_), _), ..] => rest.interval()?,
         [(Word::Months | Word::Quarter, _), ..] => {

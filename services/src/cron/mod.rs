@@ -89,12 +89,17 @@ impl Job {
         self.identity() == other.identity()
     }
 
+    /// The same for jobs that are the same.
+    pub fn id(&self) -> String {
+        hex::encode(&Sha256::digest(FORMAT.encode(&self.identity()))[..8])
+    }
+
     fn identity(&self) -> (&str, &str, Option<&str>, Option<&str>) {
         (&self.url, &self.schedule_text, self.zone.iana_name(), self.target.as_deref())
     }
 
     fn key(&self) -> Key {
-        Key::root(KIND, &*hex::encode(&Sha256::digest(FORMAT.encode(&self.identity()))[..16]))
+        Key::root(KIND, &*self.id())
     }
 
     fn next_after(&self, time: Micros) -> Micros {
@@ -148,10 +153,10 @@ impl AppCron {
         Ok(statuses)
     }
 
-    /// Runs the first job with this URL once, with no retry and no change to its schedule.
-    pub async fn run_now(self: &Arc<Self>, url: &str) -> Result<Run> {
-        let runner = self.table.lock().runners.iter().find(|runner| runner.job.url == url).cloned();
-        let runner = runner.ok_or_else(|| Code::NotFound.because("the app has no cron job with that URL"))?;
+    /// Runs a job once, with no retry and no change to its schedule.
+    pub async fn run_now(self: &Arc<Self>, id: &str) -> Result<Run> {
+        let runner = self.table.lock().runners.iter().find(|runner| runner.job.id() == id).cloned();
+        let runner = runner.ok_or_else(|| Code::NotFound.because("the app has no cron job with that id"))?;
         let (cron, (reply, outcome)) = (self.clone(), oneshot::channel());
         self.context.spawn(async move { _ = reply.send(runner.run_now(&cron).await) });
         outcome.await.unwrap_or_else(|_| Err(Code::OutcomeUnknown.because("the app was stopped")))
@@ -164,7 +169,7 @@ impl AppCron {
     /// Gives false if another node owns the table now.
     async fn commit(&self, mutations: &[Mutation]) -> Result<bool> {
         let claim = || Fence::claim(self.context.database(), "cron");
-        self.fence.get_or_try_init(claim).await?.commit(mutations).await
+        self.fence.get_or_try_init(claim).await?.commit(mutations).await.map(|outcomes| outcomes.is_some())
     }
 
     async fn forget_old_jobs(&self) -> Result<bool> {
@@ -172,6 +177,10 @@ impl AppCron {
         let kept: Vec<_> = self.table.lock().runners.iter().map(|runner| runner.job.key()).collect();
         let old = states.into_iter().map(|state| state.key).filter(|key| !kept.contains(key));
         self.commit(&old.map(Mutation::delete).collect::<Vec<_>>()).await
+    }
+
+    fn has(&self, job: &Job) -> bool {
+        self.table.lock().runners.iter().any(|runner| runner.job.is_same_as(job))
     }
 
     fn turn_of(&self, job: &Job) -> Arc<Turn> {

@@ -117,6 +117,8 @@ impl Runner {
     }
 
     async fn store(&self, cron: &AppCron, state: &JobState) -> Option<()> {
+        // If it was removed as it ran, its state must stay forgotten.
+        cron.has(&self.job).then_some(())?;
         let write = [cron.records().put(state.key.clone(), state)];
         cron.context.persist("record a cron job", || cron.commit(&write)).await?.then_some(())
     }

@@ -175,24 +175,33 @@ impl Dispatcher<'_> {
         }
         let (context, now) = (&self.queues.context, self.queues.context.now());
         let settings = self.queues.table().get(self.name).unwrap_or_else(|| QueueSettings::named(self.name));
-        let (mut mutations, mut retries) = (Vec::new(), Vec::new());
-        for Attempt { found: Found { mut task, version }, began, answer } in attempts {
-            self.held.remove(&task.name);
-            if answer.is_success() {
-                mutations.push(if_at(version, self.store.removal(&task, now)));
-                continue;
-            }
-            count_failure(&mut task, &settings, answer, began..now);
-            if task.has_failed {
-                report(context, &task, &answer.to_string());
+        let (mut mutations, mut places) = (Vec::new(), Vec::new());
+        for Attempt { found: Found { task, version }, began, answer } in &mut attempts {
+            places.push(task.place);
+            mutations.push(if answer.is_success() {
+                if_at(*version, self.store.removal(task, now))
             } else {
-                retries.push(task.place.0);
-            }
-            mutations.push(self.store.put(&task, version));
+                count_failure(task, &settings, *answer, *began..now);
+                self.store.put(task, *version)
+            });
         }
-        let is_held = context.persist("record tasks", || self.fence.commit(&mutations)).await?;
-        retries.into_iter().for_each(|due| self.lane.note_task(due, context.now()));
-        is_held.then_some(())
+        let outcomes = context.persist("record tasks", || self.fence.commit(&mutations)).await??;
+        for ((Attempt { found: Found { task, .. }, answer, .. }, place), outcome) in
+            attempts.iter().zip(places).zip(outcomes)
+        {
+            self.held.remove(&task.name);
+            if outcome.conflicted {
+                // Someone changed it as it ran, and a read may have passed over it as held.
+                self.lane.note_task(place.0, context.now());
+            } else if answer.is_success() {
+                self.queues.usage.free(task);
+            } else if task.has_failed {
+                report(context, task, &answer.to_string());
+            } else {
+                self.lane.note_task(task.place.0, context.now());
+            }
+        }
+        Some(())
     }
 }
 

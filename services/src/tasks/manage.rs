@@ -1,7 +1,6 @@
 //! Counting, inspecting, pausing, deleting and retrying.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use gale_entities::Mutation;
 
@@ -12,8 +11,6 @@ use crate::error::require;
 use crate::{Code, Result};
 
 const DELETED_PER_CALL_MAX: usize = 1000;
-/// Measuring reads every task's index row, so it gets a small share of the time.
-const REST_PER_MEASURING: u32 = 10;
 
 pub struct QueueStatus {
     pub name: String,
@@ -29,12 +26,6 @@ pub struct QueueStatus {
 pub enum Selection {
     All,
     Failed,
-}
-
-/// What the app's tasks took when they were last measured, and what has been added since.
-pub struct Usage {
-    bytes: u64,
-    fresh_until: Duration,
 }
 
 impl Queues {
@@ -89,7 +80,7 @@ impl Queues {
             check_name(name)?;
             let found = self.store.get(queue, name).await?;
             were_found.push(found.is_some());
-            removals.extend(found.map(|found| self.store.removal(&found.task, self.app.context.now())));
+            removals.extend(found.map(|found| self.removal(&found.task)));
         }
         self.store.commit(removals).await?;
         Ok(were_found)
@@ -99,7 +90,7 @@ impl Queues {
     pub async fn purge(&self, queue: &str, selection: Selection) -> Result<u64> {
         self.check_known(queue).await?;
         let (began, mut count) = (self.app.context.now(), 0);
-        let remove = |Found { task, .. }| (task.created <= began).then(|| self.store.removal(&task, began));
+        let remove = |Found { task, .. }| (task.created <= began).then(|| self.removal(&task));
         for line in selection.lines(queue) {
             count += self.change_each(line, Place::LAST, remove).await?;
         }
@@ -124,7 +115,7 @@ impl Queues {
                 check_name(name)?;
                 let absent = || Code::NotFound.because(format!("the queue {queue} has no task {name}"));
                 let found = self.store.get(queue, name).await?.ok_or_else(absent)?;
-                self.store.commit(revive(found).into_iter().collect()).await.map(|_| 1)
+                self.store.commit(revive(found).into_iter().collect()).await.map(|held| held[0].into())
             }
         };
         self.app.note_task(queue, now);
@@ -135,30 +126,9 @@ impl Queues {
         self.store.free_old_names(self.app.context.now()).await
     }
 
-    /// Refuses tasks that would pass `total_storage_limit`.
-    pub(super) async fn reserve(&self, size_bytes: u64) -> Result<()> {
-        let Some(bytes_max) = self.app.table().storage_bytes_max else { return Ok(()) };
-        let (mut known, clock) = (self.app.usage.lock().await, self.app.context.clock());
-        let usage = match &mut *known {
-            Some(usage) if usage.bytes + size_bytes <= bytes_max || clock.elapsed() < usage.fresh_until => {
-                usage
-            }
-            stale => {
-                let began = clock.elapsed();
-                let bytes =
-                    self.statuses().await?.iter().map(|queue| queue.waiting.bytes + queue.failed.bytes).sum();
-                let rest = clock.elapsed().saturating_sub(began) * REST_PER_MEASURING;
-                stale.insert(Usage { bytes, fresh_until: began + rest })
-            }
-        };
-        if usage.bytes + size_bytes > bytes_max {
-            return Err(Code::OverQuota.because(format!(
-                "the app's tasks have {} bytes, and these would pass its `total_storage_limit` of {bytes_max}",
-                usage.bytes
-            )));
-        }
-        usage.bytes += size_bytes;
-        Ok(())
+    fn removal(&self, task: &Task) -> Mutation {
+        self.app.usage.free(task);
+        self.store.removal(task, self.app.context.now())
     }
 
     async fn change_each(

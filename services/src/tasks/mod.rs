@@ -9,6 +9,7 @@ mod store;
 mod task;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -22,7 +23,6 @@ use crate::background::AppContext;
 use crate::error::{quoted, require, to_the_end};
 use crate::{Code, Result};
 use lane::Lane;
-use manage::Usage;
 pub use manage::{QueueStatus, Selection};
 pub use settings::{DEFAULT_QUEUE, QueueSettings, QueueTable, check_queue_name, check_target};
 pub use store::Tally;
@@ -42,7 +42,7 @@ pub struct AppQueues {
     instances: u32,
     /// How many of them its tasks have.
     running: AtomicU32,
-    usage: tokio::sync::Mutex<Option<Usage>>,
+    usage: usage::Usage,
 }
 
 /// An app's queues, with their database held open.

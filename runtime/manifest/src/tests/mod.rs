@@ -1,5 +1,6 @@
 //! Tests through the public interface.
 
+mod background;
 mod files;
 mod indexes;
 mod limits;

@@ -8,11 +8,11 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use gale_sandbox::{Body, BoxError};
 use gale_services::Code;
-use gale_services::blobs::{Blob, UNKNOWN_TYPE};
+use gale_services::blobs::{Blob, Description, UNKNOWN_TYPE};
 use headers::{AcceptRanges, CacheControl, ContentLength, ContentRange, ETag, HeaderMapExt};
 use http::header::{
-    CONTENT_ENCODING, CONTENT_RANGE, CONTENT_TYPE, IF_MATCH, IF_NONE_MATCH, IF_RANGE, RANGE,
-    X_CONTENT_TYPE_OPTIONS,
+    CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_SECURITY_POLICY, CONTENT_TYPE, IF_MATCH,
+    IF_NONE_MATCH, IF_RANGE, RANGE, X_CONTENT_TYPE_OPTIONS,
 };
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
@@ -27,12 +27,20 @@ use crate::front::{Buffers, FrontEnd, Problem, Visit, whole};
 pub const BLOB_KEY: HeaderName = HeaderName::from_static("x-appengine-blobkey");
 const BLOB_RANGE: HeaderName = HeaderName::from_static("x-appengine-blobrange");
 const NO_SNIFFING: HeaderValue = HeaderValue::from_static("nosniff");
-/// Large pieces are faster. Clients that stall can hold them all, and the others then get small ones.
-pub const LARGE_PIECES_BYTES: usize = 32 << 20;
+const LARGE_PIECES_BYTES: usize = 32 << 20;
 const LARGE_PIECE_BYTES: u32 = 1 << 20;
 const SMALL_PIECE_BYTES: u32 = 64 << 10;
+const UNCOUNTED_BYTES_MAX: usize = 16 << 10;
 const PIECES_AT_ONCE: usize = 2;
 const IMAGE_CACHED_FOR: Duration = Duration::from_hours(24);
+
+/// Bounds on what the node holds for clients that are slow to take it.
+#[derive(Clone)]
+pub struct Downloads {
+    /// These are faster. Once stalled clients hold them all, the others get small ones.
+    large_pieces: Buffers,
+    others: Buffers,
+}
 
 /// The headers that say which part of a file the client wants, and whether it has it already.
 pub fn conditions_in(headers: &HeaderMap) -> Option<Box<HeaderMap>> {
@@ -88,7 +96,7 @@ impl FrontEnd {
                 range
             }
             Err(status) => {
-                for name in [CONTENT_TYPE, CONTENT_ENCODING, http::header::CONTENT_LENGTH] {
+                for name in [CONTENT_TYPE, CONTENT_ENCODING, CONTENT_LENGTH] {
                     headers.remove(name);
                 }
                 if status == StatusCode::RANGE_NOT_SATISFIABLE {
@@ -98,13 +106,9 @@ impl FrontEnd {
                 return Ok(Response::from_parts(head, whole(Bytes::new())));
             }
         };
-        // A visitor who could choose the type could put a page of their own on the app's origin.
-        let own_type = Some(&blob.info.description).filter(|description| !description.is_uploaded);
-        let own_type = own_type.and_then(|description| HeaderValue::from_str(&description.content_type).ok());
-        headers.entry(CONTENT_TYPE).or_insert(own_type.unwrap_or(HeaderValue::from_static(UNKNOWN_TYPE)));
-        headers.insert(X_CONTENT_TYPE_OPTIONS, NO_SNIFFING);
+        set_type(headers, &blob.info.description);
         headers.typed_insert(ContentLength(range.end - range.start));
-        Ok(Response::from_parts(head, pieces(blob.into(), range, self.large_pieces.clone())))
+        Ok(Response::from_parts(head, self.downloads.body_of(blob, range)?))
     }
 
     pub(in crate::front) async fn send_image(
@@ -126,7 +130,7 @@ impl FrontEnd {
             let file = tokio::time::timeout(time_max, blobs.render(&thumbnail))
                 .await
                 .map_err(|_| Problem::Timeout)?;
-            *response.body_mut() = whole(file.map_err(|error| problem(visit, error))?);
+            *response.body_mut() = whole(self.downloads.hold(file.map_err(|error| problem(visit, error))?)?);
             response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(thumbnail.media_type));
         }
         let headers = response.headers_mut();
@@ -135,6 +139,19 @@ impl FrontEnd {
         headers.insert(X_CONTENT_TYPE_OPTIONS, NO_SNIFFING);
         Ok(response)
     }
+}
+
+/// A visitor who could choose the type could put a page of their own on the app's origin.
+fn set_type(headers: &mut HeaderMap, Description { content_type, is_uploaded, .. }: &Description) {
+    let own_type = HeaderValue::from_str(content_type).ok().filter(|_| !is_uploaded);
+    let chosen =
+        headers.entry(CONTENT_TYPE).or_insert(own_type.unwrap_or(HeaderValue::from_static(UNKNOWN_TYPE)));
+    // Some frameworks give every response the type of a page, and SVG runs scripts too.
+    let chosen = String::from_utf8_lossy(chosen.as_bytes()).to_ascii_lowercase();
+    if *is_uploaded && (chosen.contains("html") || chosen.contains("xml")) {
+        headers.entry(CONTENT_SECURITY_POLICY).or_insert(HeaderValue::from_static("sandbox allow-downloads"));
+    }
+    headers.insert(X_CONTENT_TYPE_OPTIONS, NO_SNIFFING);
 }
 
 fn tag_of(checked: &str) -> ETag {
@@ -150,19 +167,46 @@ fn select(range: Option<&HeaderValue>, size_bytes: u64) -> Result<Option<Range<u
     range.map(parse).transpose()
 }
 
-fn pieces(blob: Arc<Blob>, Range { mut start, end }: Range<u64>, large_pieces: Buffers) -> Body {
-    let reads = std::iter::from_fn(move || {
-        let room = large_pieces.try_room(LARGE_PIECE_BYTES);
-        let piece_bytes = if room.is_some() { LARGE_PIECE_BYTES } else { SMALL_PIECE_BYTES };
-        let (blob, range) = (blob.clone(), start..end.min(start + u64::from(piece_bytes)));
-        start = range.end;
-        (!range.is_empty()).then_some(async move {
-            let piece = blob.read(range).await?;
-            Ok::<_, BoxError>(Frame::data(match room {
-                Some(room) => room.fill(piece),
-                None => piece,
-            }))
-        })
-    });
-    Either::Right(StreamBody::new(stream::iter(reads).buffered(PIECES_AT_ONCE)).boxed_unsync())
+impl Default for Downloads {
+    fn default() -> Self {
+        Self { large_pieces: Buffers::of(LARGE_PIECES_BYTES), others: Buffers::default() }
+    }
+}
+
+impl Downloads {
+    fn body_of(&self, blob: Blob, range: Range<u64>) -> Result<Body, Problem> {
+        match blob.packed() {
+            Some(contents) => {
+                Ok(whole(self.hold(contents.clone())?.slice(range.start as usize..range.end as usize)))
+            }
+            None => Ok(self.clone().pieces(blob.into(), range)),
+        }
+    }
+
+    fn hold(&self, contents: Bytes) -> Result<Bytes, Problem> {
+        if contents.len() <= UNCOUNTED_BYTES_MAX {
+            return Ok(contents);
+        }
+        let room =
+            self.others.try_room(contents.len() as u32).ok_or(Problem::Overloaded { has_run: true })?;
+        Ok(room.fill(contents))
+    }
+
+    fn pieces(self, blob: Arc<Blob>, Range { mut start, end }: Range<u64>) -> Body {
+        let reads = std::iter::from_fn(move || {
+            let large = self.large_pieces.try_room(LARGE_PIECE_BYTES);
+            let piece_bytes = if large.is_some() { LARGE_PIECE_BYTES } else { SMALL_PIECE_BYTES };
+            let (blob, others, range) =
+                (blob.clone(), self.others.clone(), start..end.min(start + u64::from(piece_bytes)));
+            start = range.end;
+            (!range.is_empty()).then_some(async move {
+                let room = match large {
+                    Some(room) => room,
+                    None => others.room(piece_bytes).await,
+                };
+                Ok::<_, BoxError>(Frame::data(room.fill(blob.read(range).await?)))
+            })
+        });
+        Either::Right(StreamBody::new(stream::iter(reads).buffered(PIECES_AT_ONCE)).boxed_unsync())
+    }
 }

@@ -8,7 +8,7 @@ use gale_services::{Code, Error};
 use http::StatusCode;
 
 use super::{Problem, Visit};
-pub use download::{BLOB_KEY, LARGE_PIECES_BYTES, conditions_in};
+pub use download::{BLOB_KEY, Downloads, conditions_in};
 
 /// A visitor is told what they can mend, and the app's log gets the rest.
 fn problem(visit: &Visit, error: Error) -> Problem {

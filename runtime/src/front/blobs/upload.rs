@@ -95,7 +95,9 @@ impl FrontEnd {
             Ok(_) => self.run_app(visit, head, body, user).await,
             Err(error) => Err(problem(visit, error)),
         };
-        if response.as_ref().is_err_and(Problem::is_before_app)
+        if response
+            .as_ref()
+            .is_err_and(|problem| problem.is_before_app() || matches!(problem, Problem::BodyTooLarge { .. }))
             && let Err(error) = blobs.delete(keys).await
         {
             tracing::warn!("cannot delete an upload that {} never saw: {error}", visit.version.app.id);
@@ -194,7 +196,7 @@ impl Upload {
 
 fn describe(part: &Field) -> Description {
     let claimed = part.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    // Some clients send the file's whole path.
+    // Some clients send the file's whole path, and browsers escape a quotation mark.
     let filename =
         part.file_name().and_then(|path| path.rsplit(['/', '\\']).next()).filter(|name| !name.is_empty());
     Description {
@@ -202,7 +204,7 @@ fn describe(part: &Field) -> Description {
             .filter(|claimed| Description::is_media_type(claimed))
             .unwrap_or(UNKNOWN_TYPE)
             .into(),
-        filename: filename.map(String::from),
+        filename: filename.map(|name| name.replace("%22", "\"")),
         is_uploaded: true,
     }
 }

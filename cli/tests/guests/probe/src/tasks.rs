@@ -71,7 +71,7 @@ pub fn routes() -> Router {
         .route("/only-cron", any(async |_: gale::cron::Cron| "ok"))
         .route("/calls", get(calls))
         .route("/marks", get(marks))
-        .route("/marks/{id}", get(async |Path(id)| mark(Mark { id }).await))
+        .route("/marks/{id}", any(async |Path(id)| mark(Mark { id }).await))
         .route(
             "/tasks/add",
             post(async |Json(all): Json<Vec<Wanted>>| answer(tasks::add_all(all.into_iter().map(draft)))),
