@@ -1,8 +1,6 @@
 """Measures `gale emulator`, alone and beside Google's two. Run it through scripts/on-loopback."""
 
 import http.client
-import os
-import signal
 import statistics
 import subprocess
 import time
@@ -82,9 +80,7 @@ def filled(launch: Launch, entities: int) -> Iterator[Server]:
 
 
 def load_alone(systems: list[Server], server: Server, work: str, *, seconds: int = figures.SECONDS) -> float:
-    """Suspends the other systems, whose collecting and compacting would take from the same core."""
-    for system in systems:
-        os.killpg(system.pid, signal.SIGCONT if system is server else signal.SIGSTOP)
+    servers.give_turn(systems, server)
     return load(server, work, FEW, seconds=seconds)
 
 

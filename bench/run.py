@@ -1,6 +1,5 @@
 """Measures Gale beside its peers. docs/performance.md gives the method."""
 
-import http.client
 import json
 import re
 import subprocess
@@ -11,32 +10,11 @@ from functools import partial
 import figures
 import programs
 import servers
+from load import WARM_UP_SECONDS, get, requests_per_second
 from servers import Server
+from tasks_and_blobs import blobs, tasks
 
-FAILED_RUNS_MAX = 3
-WARM_UP_SECONDS = 2
-HOST = "app.localhost"
 IDLE_MIB_MAX = 60
-
-
-def get(server: Server, path: str) -> bytes:
-    connection = http.client.HTTPConnection(server.address)
-    connection.request("GET", path, headers={"Host": HOST})
-    return connection.getresponse().read()
-
-
-def requests_per_second(server: Server, path: str, seconds: int, options: tuple[str, ...]) -> float:
-    """A run with any error does not count, and is made again."""
-    load = (programs.from_apt("wrk"), "-t1", "-c32", f"-d{seconds}s", "-H", f"Host: {HOST}", *options)
-    for _ in range(FAILED_RUNS_MAX):
-        report = subprocess.check_output(
-            ["taskset", "-c", servers.CLIENT_CORE, *load, f"http://{server.address}{path}"], text=True
-        )
-        rate = re.search(r"Requests/sec:\s*([\d.]+)", report)
-        if rate and float(rate[1]) > 0 and "Non-2xx" not in report and "Socket errors" not in report:
-            return float(rate[1])
-        print(f"A run failed:\n{report}", file=sys.stderr)
-    raise SystemExit("too many runs failed")
 
 
 def compare(
@@ -103,7 +81,7 @@ def datastore() -> None:
 
 
 BENCHMARKS: dict[str, Callable[[], None]] = {
-    each.__name__: each for each in (hello, guestbook, idle, memcache, datastore)
+    each.__name__: each for each in (hello, guestbook, idle, memcache, tasks, blobs, datastore)
 }
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
 """Starts each system on one core, on loopback, with its data on the disk of the target folder."""
 
 import getpass
+import json
 import os
 import signal
 import socket
 import subprocess
 import tempfile
 import time
+import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -22,13 +24,36 @@ START_SECONDS_MAX = 60
 class Server:
     address: str
     pid: int
+    admin_address: str = ""
+    token: str = ""
+
+    def admin(self, path: str, message: object) -> None:
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
+        request = urllib.request.Request(
+            f"http://{self.admin_address}/api/v1/{path}", json.dumps(message).encode(), headers
+        )
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request).close()
+
+    def status_mib(self, field: str) -> float:
+        return int(Path(f"/proc/{self.pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+
+    def peak_mib(self) -> float:
+        return self.status_mib("VmHWM")
+
+    def reset_peak_mib(self) -> float:
+        Path(f"/proc/{self.pid}/clear_refs").write_text("5")
+        return self.peak_mib()
 
     def resident_mib(self) -> float:
         """With any children, since a script may stand before the program."""
-        process = Path(f"/proc/{self.pid}")
-        children = (process / f"task/{self.pid}/children").read_text().split()
-        own = int((process / "status").read_text().split("VmRSS:")[1].split()[0]) / 1024
-        return own + sum(Server(self.address, int(child)).resident_mib() for child in children)
+        children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
+        return self.status_mib("VmRSS") + sum(Server(self.address, int(child)).resident_mib() for child in children)
+
+
+def give_turn(systems: list[Server], server: Server) -> None:
+    """Suspends the other systems, whose collecting and compacting would take from the same core."""
+    for system in systems:
+        os.killpg(system.pid, signal.SIGCONT if system is server else signal.SIGSTOP)
 
 
 def free_address() -> str:
@@ -80,16 +105,17 @@ def data_folder() -> tempfile.TemporaryDirectory[str]:
 
 
 @contextmanager
-def gale(app: str | None) -> Iterator[Server]:
+def gale(app: str | None, is_pinned: bool = True) -> Iterator[Server]:
     address, admin = free_address(), free_address()
     with data_folder() as data:
         token_file = Path(data) / "admin-token"
         command = (programs.gale(), "serve", "--data", data, "--listen", address, "--admin-listen", admin)
-        with running(address, *command, "--api-listen", "0", is_ready=token_file.exists) as server:
+        with running(address, *command, "--api-listen", "0", is_ready=token_file.exists, is_pinned=is_pinned) as server:
+            server.admin_address, server.token = admin, token_file.read_text().strip()
             if app:
                 environment = programs.guest_environment() | {
                     "GALE_SERVER": admin,
-                    "GALE_TOKEN": token_file.read_text(),
+                    "GALE_TOKEN": server.token,
                 }
                 deploy = (programs.gale(), "deploy", programs.ROOT / app, "--app", "app")
                 outcome = subprocess.run(deploy, env=environment, capture_output=True, text=True, check=False)
