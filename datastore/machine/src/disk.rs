@@ -107,6 +107,28 @@ pub(crate) fn free_bytes_at(path: &Path) -> io::Result<u64> {
     Ok(usage.f_bavail.saturating_mul(usage.f_frsize))
 }
 
+/// Only blobs and the largest commits are written in such pieces, and they are seldom read soon.
+#[cfg(target_os = "linux")]
+const STREAMED_BYTES_MIN: usize = 2 << 20;
+
+/// The advice starts each slice on its way to the disk while the next is copied, so the sync that
+/// follows has little to wait for.
+#[cfg(target_os = "linux")]
+fn write_streaming(file: &File, mut offset: u64, data: &[u8]) -> io::Result<()> {
+    const SLICE_BYTES: usize = 512 << 10;
+    for slice in data.chunks(SLICE_BYTES) {
+        file.write_all_at(slice, offset)?;
+        let _ = rustix::fs::fadvise(
+            file,
+            offset,
+            std::num::NonZero::new(slice.len() as u64),
+            rustix::fs::Advice::DontNeed,
+        );
+        offset += slice.len() as u64;
+    }
+    Ok(())
+}
+
 impl DiskFile for File {
     fn size(&self) -> io::Result<u64> {
         Ok(self.metadata()?.len())
@@ -117,6 +139,10 @@ impl DiskFile for File {
     }
 
     fn write_at(&self, offset: u64, data: &[u8]) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        if data.len() >= STREAMED_BYTES_MIN {
+            return write_streaming(self, offset, data);
+        }
         self.write_all_at(data, offset)
     }
 
