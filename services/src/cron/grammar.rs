@@ -12,6 +12,7 @@ use croner::parser::{CronParser, Seconds, Year};
 
 use super::schedule::{Calendar, Form};
 use super::words::{self, Word};
+use crate::error::quoted;
 
 const TEXT_BYTES_MAX: usize = 1000;
 const DAY_MINUTES: u32 = 24 * 60;
@@ -70,6 +71,8 @@ fn is_five_fields(text: &str) -> bool {
 }
 
 fn five_fields(text: &str) -> Parsed<Form> {
+    const FIELDS: [&str; 5] =
+        ["a minute (0-59)", "an hour (0-23)", "a day (1-31)", "a month (1-12)", "a weekday (0-7)"];
     let count = text.split_whitespace().count();
     if count != 5 && !text.starts_with('@') {
         return Err(format!(
@@ -79,12 +82,17 @@ fn five_fields(text: &str) -> Parsed<Form> {
     }
     let parser =
         CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
-    let cron = parser.build().parse(text).map_err(|error| {
-        let cause = error.to_string();
-        format!(
-            "{}; the fields are minute (0-59), hour (0-23), day (1-31), month (1-12) and weekday (0-7)",
-            cause.trim_end_matches('.').escape_debug()
-        )
+    let parser = parser.build();
+    let cron = parser.parse(text).map_err(|_| {
+        let is_wrong = |&(place, field): &(usize, &str)| {
+            let mut alone = ["*"; 5];
+            alone[place] = field;
+            parser.parse(&alone.join(" ")).is_err()
+        };
+        match text.split_whitespace().enumerate().filter(|_| count == 5).find(is_wrong) {
+            Some((place, field)) => format!("{} is not {}", quoted(field), FIELDS[place]),
+            None => "write five fields, or @hourly, @daily, @weekly, @monthly or @yearly".into(),
+        }
     })?;
     Ok(Form::FiveFields(cron.into()))
 }

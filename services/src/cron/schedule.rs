@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use croner::Cron;
 use jiff::civil::{Date, DateTime};
-use jiff::tz::{AmbiguousOffset, TimeZone};
+use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
 use super::grammar;
@@ -13,8 +13,8 @@ use crate::error::quoted;
 
 /// The longest gap, between fifth Mondays of February, is 40 years.
 const SEARCHED_DAYS: usize = 41 * 366;
-/// More than the minutes of a day that a zone has skipped.
-const SKIPPED_TIMES_MAX: usize = 4000;
+/// A century of summer times.
+const CLOCK_CHANGES_MAX: usize = 200;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schedule(pub(super) Form);
@@ -57,12 +57,17 @@ impl Schedule {
         if let Form::Interval(interval) = self.0 {
             return time.checked_add(SignedDuration::try_from(interval).ok()?).ok();
         }
-        let start = zone.to_datetime(Timestamp::from_second(time.as_second()).ok()?);
-        std::iter::successors(next_local(&start), next_local).take(SKIPPED_TIMES_MAX).find_map(|local| {
-            let instant = zone.to_ambiguous_timestamp(local);
-            let is_skipped = matches!(instant.offset(), AmbiguousOffset::Gap { .. });
-            instant.earlier().ok().filter(|instant| !is_skipped && *instant > time)
-        })
+        // Between two changes of the clocks, local time runs evenly.
+        let (mut after, mut offset) = (Timestamp::from_second(time.as_second()).ok()?, zone.to_offset(time));
+        let mut changes = zone.following(time);
+        for _ in 0..CLOCK_CHANGES_MAX {
+            let next = offset.to_timestamp(next_local(&offset.to_datetime(after))?).ok()?;
+            let Some(change) = changes.next().filter(|change| change.timestamp() <= next) else {
+                return Some(next);
+            };
+            (after, offset) = (change.timestamp() - SignedDuration::from_secs(1), change.offset());
+        }
+        None
     }
 }
 

@@ -68,14 +68,21 @@ fn five_fields_run_as_in_cron() {
 }
 
 #[test]
-fn a_skipped_time_is_left_out_and_a_repeated_one_counts_once() {
+fn a_skipped_time_is_left_out_and_a_repeated_one_runs_twice() {
     let in_new_york = |schedule, from, count| times(schedule, "America/New_York", from, count, "%d %R");
     for schedule in ["every day 02:30", "30 2 * * *"] {
         assert_eq!(in_new_york(schedule, "2027-03-13T00:00:00Z", 2), "13 07:30, 15 06:30");
     }
     for schedule in ["every day 01:30", "30 1 * * *"] {
-        assert_eq!(in_new_york(schedule, "2027-11-07T00:00:00Z", 2), "07 05:30, 08 06:30");
-        assert_eq!(in_new_york(schedule, "2027-11-07T06:10:00Z", 1), "08 06:30");
+        assert_eq!(in_new_york(schedule, "2027-11-07T00:00:00Z", 3), "07 05:30, 07 06:30, 08 06:30");
+        assert_eq!(in_new_york(schedule, "2027-11-07T06:10:00Z", 1), "07 06:30");
+    }
+    for schedule in ["every 30 minutes synchronized", "*/30 * * * *"] {
+        assert_eq!(
+            in_new_york(schedule, "2027-11-07T05:15:00Z", 4),
+            "07 05:30, 07 06:00, 07 06:30, 07 07:00"
+        );
+        assert_eq!(in_new_york(schedule, "2027-03-14T06:15:00Z", 3), "14 06:30, 14 07:00, 14 07:30");
     }
     assert_eq!(in_new_york("every 1 hours", "2027-11-07T04:30:00Z", 3), "07 05:30, 07 06:30, 07 07:30");
 }
@@ -129,7 +136,8 @@ fn any_other_gets_the_fix() {
         ("30 of february 09:00", "never comes"),
         ("last friday of month 09:00", "`0 9 * * 5L`"),
         ("0 0 9 * * *", "has 6 fields"),
-        ("61 * * * *", "minute (0-59)"),
+        ("61 * * * *", r#""61" is not a minute (0-59)"#),
+        ("0 9 * * 1-8", r#""1-8" is not a weekday (0-7)"#),
         ("0 0 30 2 *", "never comes"),
     ];
     for (typed, fix) in cases {
