@@ -63,7 +63,9 @@ pub async fn run(Arguments { action, app, node }: Arguments) -> Result<()> {
         Action::List { json } => match node.connect_as_anyone()?.cron_jobs(&app.id()?).await? {
             jobs if json => table::print_json(&jobs)?,
             jobs if jobs.is_empty() => {
-                eprintln!("The app has no cron jobs. Put a cron.yaml beside app.yaml, and deploy.")
+                eprintln!(
+                    "The app has no cron jobs. Put a cron.yaml beside app.yaml, and deploy without --no-promote."
+                )
             }
             jobs => print_table(jobs)?,
         },
@@ -105,7 +107,10 @@ fn parse_time(text: &str, zone: &TimeZone) -> Result<Timestamp> {
 }
 
 fn choose<'a>(jobs: &'a [JobSummary], wanted: Option<&str>) -> Result<&'a JobSummary> {
-    ensure!(!jobs.is_empty(), "the app has no cron jobs; put a cron.yaml beside app.yaml, and deploy");
+    ensure!(
+        !jobs.is_empty(),
+        "the app has no cron jobs; put a cron.yaml beside app.yaml, and deploy without --no-promote"
+    );
     let is_named = |job: &&JobSummary| {
         wanted.is_none_or(|name| [&job.url, &job.url[1..], &job.description, &job.id].contains(&name))
     };
