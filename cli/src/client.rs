@@ -7,8 +7,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use gale_entities::{IndexDefinition, IndexStatus};
 use gale_runtime::Digest;
 use gale_runtime::api::{
-    AccountChange, AccountSummary, AppSummary, Deployed, Deployment, FileDeclaration, IndexDeclaration,
-    IndexPruning, JobChoice, JobSummary, LogPage, LogQuery, MailMessage, MailQuery, MailSummary, QueueChange,
+    AccountChange, AccountSummary, AppSummary, ChubbyContents, ChubbyFile, ClusterStatus, Deployed,
+    Deployment, Drain, FileDeclaration, GfsCheck, GfsChecked, GfsFile, IndexDeclaration, IndexPruning,
+    JobChoice, JobSummary, LogPage, LogQuery, MailMessage, MailQuery, MailSummary, PathQuery, QueueChange,
     QueueChanged, QueueSummary, Refusal, RunSummary, TaskQuery, TaskSummary,
 };
 use reqwest::{Body, Method, RequestBuilder, Url};
@@ -96,11 +97,7 @@ pub fn checked_token(token: &str) -> Result<String> {
 
 pub fn http_client(server: &str) -> Result<reqwest::Client> {
     let url = Url::parse(server)?;
-    #[expect(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but builds quickly with any C compiler"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    gale_network::install_crypto_provider();
     let mut builder = reqwest::Client::builder().connect_timeout(CONNECT_TIME_MAX);
     if url.scheme() == "http" {
         // A machine without certificates can still reach such a node.
@@ -160,6 +157,35 @@ impl Client {
             self.request(Method::GET, &format!("apps/{app}/logs")).query(&query).timeout(ANSWER_TIME_MAX),
         )
         .await
+    }
+
+    pub async fn cluster_status(&self) -> Result<ClusterStatus> {
+        self.send(self.request(Method::GET, "cluster").timeout(ANSWER_TIME_MAX)).await
+    }
+
+    /// Gives the node's id.
+    pub async fn drain(&self, drain: &Drain) -> Result<String> {
+        self.send(self.request(Method::POST, "cluster/drain").json(drain).timeout(ANSWER_TIME_MAX)).await
+    }
+
+    pub async fn gfs_files(&self, prefix: String) -> Result<Vec<GfsFile>> {
+        self.at_path("gfs/files", prefix).await
+    }
+
+    pub async fn check_gfs(&self, check: &GfsCheck) -> Result<GfsChecked> {
+        self.send(self.request(Method::POST, "gfs/check").json(check)).await
+    }
+
+    pub async fn chubby_files(&self, prefix: String) -> Result<Vec<ChubbyFile>> {
+        self.at_path("chubby/files", prefix).await
+    }
+
+    pub async fn chubby_file(&self, path: String) -> Result<ChubbyContents> {
+        self.at_path("chubby/file", path).await
+    }
+
+    async fn at_path<T: DeserializeOwned>(&self, route: &str, path: String) -> Result<T> {
+        self.send(self.request(Method::GET, route).query(&PathQuery { path }).timeout(ANSWER_TIME_MAX)).await
     }
 
     pub async fn accounts(&self) -> Result<Vec<AccountSummary>> {

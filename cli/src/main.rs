@@ -19,7 +19,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use commands::{
-    apps, cron, datastore, deploy, dev, emulator, indexes, login, logs, mail, new, queues, serve, users,
+    apps, chubby, cluster, cron, datastore, deploy, dev, emulator, gfs, indexes, login, logs, mail, new,
+    queues, serve, users,
 };
 use tracing_subscriber::EnvFilter;
 
@@ -64,6 +65,12 @@ enum Command {
     Cron(cron::Arguments),
     /// Manage the accounts with which people sign in to apps
     Users(users::Arguments),
+    /// Start a local cluster, show a cluster's state, drain a node, or make a cluster of one node
+    Cluster(cluster::Arguments),
+    /// List or check the files that all data is stored in
+    Gfs(gfs::Arguments),
+    /// Read the small files with which nodes agree
+    Chubby(chubby::Arguments),
     /// The node runs this in a child process
     #[command(name = gale_runtime::IMAGE_COMMAND, hide = true)]
     ProcessImage { memory_bytes_max: u64 },
@@ -88,6 +95,9 @@ fn main() -> ExitCode {
         Command::Queues(arguments) => block_on(queues::run(arguments)),
         Command::Cron(arguments) => block_on(cron::run(arguments)),
         Command::Users(arguments) => block_on(users::run(arguments)),
+        Command::Cluster(arguments) => block_on(cluster::run(arguments)),
+        Command::Gfs(arguments) => block_on(gfs::run(arguments)),
+        Command::Chubby(arguments) => block_on(chubby::run(arguments)),
         Command::ProcessImage { memory_bytes_max } => {
             return as_child(gale_runtime::process_standard_input(memory_bytes_max));
         }

@@ -13,6 +13,7 @@ use gale_services::tasks::{AppQueues, QueueTable};
 
 use crate::api::FileDeclaration;
 use crate::catalog::{AppFile, AppRecord, VersionRecord};
+use crate::changes::Changing;
 use crate::deploy::{catch_up_later, no_such_app, publish_locked};
 use crate::error::{Error, Result};
 use crate::platform::Platform;
@@ -118,10 +119,12 @@ pub async fn declare(
     FileDeclaration { file, service }: FileDeclaration,
     place: fn(&mut AppRecord) -> &mut Option<AppFile>,
 ) -> Result<()> {
-    let _changing = platform.changing.lock().await;
+    let changing = Changing::begin(&platform).await?;
     let mut app = platform.catalog.app(&id).await?.ok_or_else(|| no_such_app(&id))?;
     let service = if app.serving.contains_key(&service) { service } else { String::new() };
     *place(&mut app) = Some(AppFile { text: file, service, deployed: platform.now() });
     let stored = async { platform.catalog.update_app(&app).await.and(publish_locked(&platform, &id).await) };
-    stored.await.inspect_err(|_| catch_up_later(&platform, &id))
+    stored.await.inspect_err(|_| catch_up_later(&platform, &id))?;
+    changing.announce(&id).await;
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gale_entities::{Datastore, IndexDefinition, Key, Mutation, OwnerId};
+use gale_entities::{Action, Datastore, IndexDefinition, Key, Mutation, OwnerId};
 use gale_machine::{Format, Micros, random_id};
 use gale_services::records::Records;
 use serde::{Deserialize, Serialize};
@@ -135,6 +135,20 @@ impl Catalog {
 
     pub async fn token_secret(&self) -> Result<Option<[u8; 32]>> {
         Ok(self.0.get(token_secret_key()).await?)
+    }
+
+    /// Gives the secret, which is `proposal` unless another node was first.
+    pub async fn agree_on_token_secret(&self, proposal: [u8; 32]) -> Result<[u8; 32]> {
+        loop {
+            if let Some(secret) = self.token_secret().await? {
+                return Ok(secret);
+            }
+            let insert = Mutation { action: Action::Insert, ..self.0.put(token_secret_key(), &proposal) };
+            match self.0.commit(vec![insert]).await {
+                Ok(()) | Err(gale_entities::Error::AlreadyExists(_)) => (),
+                Err(error) => return Err(error.into()),
+            }
+        }
     }
 
     pub async fn set_token_secret(&self, secret: [u8; 32]) -> Result<()> {

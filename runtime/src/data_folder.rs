@@ -3,6 +3,7 @@
 //! ```text
 //! lock          held by the running node
 //! admin-token
+//! cluster       there if the node belongs to a cluster, whose etcd is its Chubby cell
 //! reserve       room for the next start, even if something else has filled the disk by then
 //! storage/      the Chubby cell and GFS's chunks: all that must be kept
 //! cache/        sled's index, compiled code and apps' unpacked files: all of it can be rebuilt
@@ -14,9 +15,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use gale_machine::{Disk, LocalDisk};
+use gale_bigtable::Bigtable;
+use gale_machine::{Disk, LocalDisk, write_atomically};
 use rustix::fs::FallocateFlags;
 
+const CLUSTER_MARK: &str = "cluster";
 /// Enough to recover a full commit log.
 const RESERVE_BYTES: u64 = 48 << 20;
 const SLED_CACHE_BYTES: u64 = 1 << 20;
@@ -66,6 +69,22 @@ impl DataFolder {
 
     pub fn storage(&self) -> std::io::Result<Arc<dyn Disk>> {
         Ok(Arc::new(LocalDisk::at(&self.path.join("storage"))?))
+    }
+
+    pub fn embedded_cell(&self) -> PathBuf {
+        self.path.join("storage").join(Bigtable::CELL_FOLDER)
+    }
+
+    pub fn is_in_cluster(&self) -> bool {
+        self.path.join(CLUSTER_MARK).exists()
+    }
+
+    pub fn mark_as_in_cluster(&self) -> std::io::Result<()> {
+        if self.is_in_cluster() {
+            Ok(())
+        } else {
+            write_atomically(&LocalDisk::at(&self.path)?, CLUSTER_MARK, &[])
+        }
     }
 
     pub fn admin_token(&self) -> PathBuf {

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::api::{Deployed, Deployment, ERROR_PAGE_BYTES_MAX, FILES_MAX, VERSION_BYTES_MAX};
 use crate::apps::{App, DEFAULT_SERVICE};
 use crate::catalog::{AppRecord, VersionRecord, new_owner};
+use crate::changes::Changing;
 use crate::error::{Error, Result};
 use crate::platform::Platform;
 use crate::version::{LISTING_FORMAT, Listing, StoredFile, Version, load_code};
@@ -60,7 +61,7 @@ pub async fn deploy(
         built.ok_or_else(|| Error::Unavailable("the client left".into()))??;
     }
 
-    let _changing = platform.changing.lock().await;
+    let changing = Changing::begin(&platform).await?;
     let now = platform.now();
     let mut versions = platform.catalog.versions(&id).await?;
     let added = VersionRecord {
@@ -112,6 +113,7 @@ pub async fn deploy(
         return Err(error);
     }
     platform.datastore.indexes(record.owner).build(&wanted_indexes).await?;
+    changing.confirm().await?;
     platform
         .catalog
         .record_deploy(&record, &added, &removed)
@@ -124,12 +126,13 @@ pub async fn deploy(
     versions.push(added);
     platform.apps.publish(app, record, versions, Some(version));
     platform.cleanup_wanted.notify_one();
+    changing.announce(&id).await;
     Ok(deployed)
 }
 
 /// The app stops serving at once. The janitor erases its data when its last request has ended.
 pub async fn delete_app(platform: Arc<Platform>, id: String) -> Result<()> {
-    let _changing = platform.changing.lock().await;
+    let changing = Changing::begin(&platform).await?;
     let record = platform.catalog.app(&id).await?.ok_or_else(|| no_such_app(&id))?;
     platform.catalog.delete_app(&record).await.inspect_err(|_| catch_up_later(&platform, &id))?;
     platform.apps.remove(&id);
@@ -137,6 +140,7 @@ pub async fn delete_app(platform: Arc<Platform>, id: String) -> Result<()> {
     if let Err(error) = platform.objects.delete_all_of(&id).await {
         tracing::warn!("the files of {id} will be deleted later: {error}");
     }
+    changing.announce(&id).await;
     Ok(())
 }
 
@@ -151,11 +155,11 @@ pub fn catch_up_later(platform: &Arc<Platform>, id: &str) {
 }
 
 pub async fn publish_from_catalog(platform: &Platform, id: &str) -> Result<()> {
-    let _changing = platform.changing.lock().await;
+    let _publishing = platform.publishing.lock().await;
     publish_locked(platform, id).await
 }
 
-/// The caller holds [`Platform::changing`].
+/// The caller holds [`Platform::publishing`].
 pub async fn publish_locked(platform: &Platform, id: &str) -> Result<()> {
     match platform.catalog.app(id).await? {
         Some(record) => platform.apps.publish(

@@ -65,6 +65,7 @@ impl Emulator {
         let guard = Guard::local(listen, "--listen")?;
         let connections = Connections::new(usize::MAX, LINGER_MAX)?;
         let folder = data.map(DataFolder::lock).transpose()?;
+        folder.iter().try_for_each(|folder| crate::storage::check_kind(folder, false))?;
         let listener = Listener::bind(listen, "--listen")?;
         let memcache_listener =
             memcache_listen.map(|address| Listener::bind(address, "--memcache-listen")).transpose()?;

@@ -53,6 +53,12 @@ impl From<gale_gfs::Error> for Error {
     }
 }
 
+impl From<gale_chubby::Error> for Error {
+    fn from(error: gale_chubby::Error) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
 impl From<FormatError> for Error {
     fn from(error: FormatError) -> Self {
         Self::Unavailable(error.to_string())

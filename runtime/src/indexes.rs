@@ -6,6 +6,7 @@ use gale_entities::{IndexDefinition, IndexState, Indexes};
 use gale_manifest::IndexFile;
 
 use crate::api::{IndexDeclaration, IndexPruning};
+use crate::changes::Changing;
 use crate::deploy::no_such_app;
 use crate::error::{Error, Result};
 use crate::platform::Platform;
@@ -23,7 +24,7 @@ pub fn parse(file: &str) -> Result<Vec<IndexDefinition>> {
 /// Starts the builds, and does not wait for them.
 pub async fn declare(platform: Arc<Platform>, app: String, declaration: IndexDeclaration) -> Result<()> {
     let wanted = parse(&declaration.file)?;
-    let _changing = platform.changing.lock().await;
+    let _changing = Changing::begin(&platform).await?;
     let mut record = platform.catalog.app(&app).await?.ok_or_else(|| no_such_app(&app))?;
     platform.datastore.indexes(record.owner).declare(&wanted).await?;
     let Some(service) = declaration.record_for else { return Ok(()) };
@@ -40,7 +41,7 @@ pub async fn prune(
     app: String,
     pruning: IndexPruning,
 ) -> Result<Vec<IndexDefinition>> {
-    let _changing = platform.changing.lock().await;
+    let _changing = Changing::begin(&platform).await?;
     let record = platform.catalog.app(&app).await?.ok_or_else(|| no_such_app(&app))?;
     let kept = match pruning.file {
         Some(file) => parse(&file)?,

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use gale_machine::{Micros, blocking};
 
+use crate::changes::Changing;
 use crate::data_folder::restore_reserve;
 use crate::error::Result;
 use crate::platform::Platform;
@@ -51,10 +52,12 @@ pub async fn keep_deleting_old_mail(platform: Arc<Platform>) {
     }
 }
 
-/// At first it takes all that began before the node `started`, and then what no request can outlast.
+/// It takes what no request can outlast, and on a single node all that began before it `started`.
 pub async fn keep_sweeping(platform: Arc<Platform>, started: Micros) {
-    let mut began_before = started;
+    let mut began_before = if platform.bigtable.cluster().is_alone() { started } else { Micros::MIN };
     loop {
+        began_before =
+            began_before.max(platform.now() - platform.config.request_timeout.as_micros() as Micros);
         let apps: Vec<_> = platform.apps.all().iter().map(|routes| Arc::downgrade(&routes.app)).collect();
         for app in apps.iter().filter_map(Weak::upgrade) {
             if let Err(error) = app.work.sweep(began_before).await {
@@ -62,8 +65,6 @@ pub async fn keep_sweeping(platform: Arc<Platform>, started: Micros) {
             }
         }
         tokio::time::sleep(CLEAN_EVERY).await;
-        began_before =
-            began_before.max(platform.now() - platform.config.request_timeout.as_micros() as Micros);
     }
 }
 
@@ -97,7 +98,7 @@ async fn erase_deleted_apps(platform: &Platform) -> Result<bool> {
 async fn collect_files(platform: &Platform) -> Result<()> {
     let mut components = HashSet::new();
     {
-        let _changing = platform.changing.lock().await;
+        let changing = Changing::begin(platform).await?;
         let mut wanted = HashSet::new();
         for app in platform.catalog.apps().await? {
             for version in platform.catalog.versions(&app.id).await? {
@@ -112,6 +113,7 @@ async fn collect_files(platform: &Platform) -> Result<()> {
                 components.extend(version.component.map(|digest| digest.to_string()));
             }
         }
+        changing.confirm().await?;
         platform.objects.collect_garbage(&wanted).await?;
     }
     platform.sandbox.forget_code_except(components).await;

@@ -65,6 +65,10 @@ impl Connections {
 
 impl Listener {
     /// `flag` is the option by which the user chose the address.
+    pub fn into_socket(self) -> TcpListener {
+        self.socket
+    }
+
     pub fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<Self> {
         let bind = || {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;

@@ -3,13 +3,13 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::thread::available_parallelism;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use gale_bigtable::Bigtable;
 use gale_entities::{Datastore, MissingIndexes};
 use gale_gfs::Inventory;
-use gale_machine::{BackgroundTask, Disk, SystemClock};
+use gale_machine::{BackgroundTask, Disk};
+use gale_network::Offer;
 use gale_sandbox::Sandbox;
 use gale_services::background::Background;
 use gale_services::blobs::Blobstore;
@@ -23,7 +23,6 @@ use gale_services::memcache::Memcache;
 use gale_services::users::{Method, Users};
 use gale_wire::DatastoreApi;
 use hyper::service::service_fn;
-use tokio::runtime::Runtime;
 
 use crate::apps::Apps;
 use crate::catalog::{Catalog, PLATFORM};
@@ -33,13 +32,13 @@ use crate::front::{Addresses, FrontEnd};
 use crate::listener::{Connections, Listener};
 use crate::objects::Objects;
 use crate::platform::Platform;
+use crate::storage::{Joining, StorageRuntime, insist};
 use crate::token::Tokens;
-use crate::{Config, admin, deploy, janitor};
+use crate::{Config, admin, changes, janitor};
 
 /// Given this argument and a number, [`Options::program`] must call [`compile_standard_input`](crate::compile_standard_input).
 pub const COMPILE_COMMAND: &str = "compile-component";
-/// So that a compaction, which computes, does not hold up the commit log.
-const STORAGE_THREADS_MIN: usize = 2;
+const LEAVE_TIME_MAX: Duration = Duration::from_secs(2);
 const ADMIN_CONNECTIONS_MAX: usize = 1024;
 /// Google's clients may have this fraction as many connections as the apps' visitors.
 const API_CONNECTIONS_SHARE: usize = 4;
@@ -53,6 +52,7 @@ pub struct Options {
     pub admin_listen: SocketAddr,
     pub api_listen: SocketAddr,
     pub mail_listen: Option<SocketAddr>,
+    pub cluster: Option<Joining>,
     pub domain: String,
     pub config: Config,
     /// What the node runs as a child, to compile uploads and to work on images.
@@ -79,13 +79,11 @@ pub struct Node {
     /// The services hold it weakly, and need it until the last request has drained.
     _front_end: Arc<FrontEnd>,
     connections: Connections,
-    _janitors: [BackgroundTask; 6],
+    _janitors: [BackgroundTask; 7],
+    _announcements: Offer,
     _storage: StorageRuntime,
     _folder: DataFolder,
 }
-
-/// Storage has threads of its own, so that a log's sync never waits behind a guest.
-struct StorageRuntime(Option<Runtime>);
 
 impl Node {
     /// Apps run on the caller's runtime. When this returns, all addresses answer.
@@ -106,18 +104,23 @@ impl Node {
             options.is_development,
         )?;
         let storage = StorageRuntime::new()?;
-        let cannot_open = || format!("cannot open the data in {}", options.data.display());
+        let cannot_open = || match options.cluster {
+            Some(_) => format!("cannot join the cluster with the data in {}", options.data.display()),
+            None => format!("cannot open the data in {}", options.data.display()),
+        };
         let link = Link::default();
         let platform = Arc::new(
             open_platform(&folder, &storage, &options, addresses, &link).await.with_context(cannot_open)?,
         );
         let (front_end, started) = (FrontEnd::new(platform.clone()), platform.now());
         link.set(Arc::downgrade(&front_end) as _);
-        for record in platform.catalog.apps().await.with_context(cannot_open)? {
-            deploy::publish_from_catalog(&platform, &record.id).await.with_context(cannot_open)?;
-        }
-        platform.mail.resume().await.with_context(cannot_open)?;
-        let (tokens, admin_token) = Tokens::open(&platform.catalog, &folder.admin_token()).await?;
+        let (cluster, admin_token_file) = (platform.bigtable.cluster(), folder.admin_token());
+        let _announcements = changes::accept_announcements(&platform);
+        insist(cluster, || changes::publish_all(&platform)).await.with_context(cannot_open)?;
+        insist(cluster, || platform.mail.resume()).await.with_context(cannot_open)?;
+        let (tokens, admin_token) =
+            insist(cluster, || Tokens::open(&platform.catalog, &admin_token_file, cluster.is_alone()))
+                .await?;
 
         let tokens = Arc::new(tokens);
         let datastore = Arc::new(DatastoreApi::new(AppsAsProjects(platform.clone())));
@@ -152,8 +155,8 @@ impl Node {
             BackgroundTask::spawn(janitor::keep_deleting_old_mail(platform.clone())),
             BackgroundTask::spawn(janitor::keep_sweeping(platform.clone(), started)),
             BackgroundTask::spawn(janitor::keep_reserve(folder.reserve())),
+            BackgroundTask::spawn(changes::keep_following(platform.clone())),
         ];
-        let admin_token_file = folder.admin_token();
         Ok(Self {
             address,
             admin_address,
@@ -166,6 +169,7 @@ impl Node {
             _front_end: front_end,
             connections,
             _janitors,
+            _announcements,
             _storage: storage,
             _folder: folder,
         })
@@ -184,7 +188,13 @@ impl Node {
             tokio::time::timeout(time_max, self.platform.mail.drain()),
             tokio::time::timeout(time_max, self.platform.background.drain())
         );
-        self.platform.logs.flush().await;
+        let cluster = self.platform.bigtable.cluster();
+        if cluster.is_alone() {
+            return self.platform.logs.flush().await;
+        }
+        // The other nodes, or etcd, may have been stopped first.
+        let _ = tokio::time::timeout(LEAVE_TIME_MAX, self.platform.logs.flush()).await;
+        let _ = tokio::time::timeout(LEAVE_TIME_MAX, cluster.leave()).await;
     }
 }
 
@@ -210,21 +220,15 @@ async fn open_platform(
     link: &Link,
 ) -> Result<Platform> {
     let (config, indexes) = (options.config.clone(), folder.indexes()?);
-    let disk = options.disk.clone().map_or_else(|| folder.storage(), Ok)?;
-    let storage_settings = config.storage();
-    let open_storage = async move {
-        let bigtable = Bigtable::on_one_node(
-            &*disk,
-            Arc::new(SystemClock),
-            Inventory::in_tree(indexes.chunks),
-            storage_settings,
-        )
-        .await?;
-        anyhow::Ok((Arc::new(Logs::open(&bigtable).await?), bigtable))
+    let bigtable = storage.open(folder, options, Inventory::in_tree(indexes.chunks)).await?;
+    let cluster = bigtable.cluster();
+    let open_logs = || {
+        let bigtable = bigtable.clone();
+        storage.run(async move { Ok(Arc::new(Logs::open(&bigtable).await?)) })
     };
-    let (logs, bigtable) =
-        storage.0.as_ref().expect("it is taken only when dropped").spawn(open_storage).await??;
-    let datastore = Arc::new(Datastore::open(&bigtable, options.missing_indexes.clone()).await?);
+    let logs = insist(cluster, open_logs).await?;
+    let datastore =
+        Arc::new(insist(cluster, || Datastore::open(&bigtable, options.missing_indexes.clone())).await?);
     let settings = gale_sandbox::Settings {
         cores: tokio::runtime::Handle::current().metrics().num_workers(),
         instances: config.instances.get(),
@@ -242,20 +246,33 @@ async fn open_platform(
     let mut exceptions = config.fetch.allow.clone();
     exceptions.extend(options.is_development.then(Exception::loopback).into_iter().flatten());
     let outbound_max = OUTBOUND_CONNECTIONS_MAX.min(rlimit::Resource::NOFILE.get_soft()? / 4);
-    let fetch = Fetch::new(exceptions, outbound_max as usize, link.clone());
-    let method = match config.users.oidc.clone() {
+    let etcd = match &options.cluster {
+        Some(joining) => joining.etcd.addresses().await,
+        None => Vec::new(),
+    };
+    let members = cluster.clone();
+    let cluster_addresses = move || {
+        members.roster().members.iter().map(|member| member.address.ip()).chain(etcd.clone()).collect()
+    };
+    let fetch = Fetch::new(exceptions, cluster_addresses, outbound_max as usize, link.clone());
+    let method = || match config.users.oidc.clone() {
         _ if options.is_development => Method::Development,
         Some(provider) => Method::provider(provider, &fetch),
         None => Method::Passwords,
     };
     let clock = bigtable.clock();
-    let users =
-        Users::open(datastore.database(PLATFORM), clock.clone(), method, config.users.allow.clone()).await?;
+    let open_users =
+        || Users::open(datastore.database(PLATFORM), clock.clone(), method(), config.users.allow.clone());
+    let users = insist(cluster, open_users).await?;
+    let open_mail = || async {
+        anyhow::Ok(
+            Mail::open(&bigtable, config.mail.relay()?, addresses.domain(), logs.clone(), link.clone())
+                .await?,
+        )
+    };
     Ok(Platform {
         memcache: Memcache::new(config.memcache_bytes(), clock.clone()),
-        mail: Mail::open(&bigtable, config.mail.relay()?, addresses.domain(), logs.clone(), link.clone())
-            .await?
-            .into(),
+        mail: insist(cluster, open_mail).await?.into(),
         background: Background::new(datastore.clone(), clock.clone(), logs.clone(), link.clone()),
         blobstore: Blobstore::new(bigtable.gfs().clone(), users.tokens.clone()),
         users,
@@ -263,10 +280,10 @@ async fn open_platform(
         fetch,
         sandbox: Sandbox::new(settings, folder.compiled_code(), indexes.compiled_code)?,
         catalog: Catalog::new(&datastore),
-        objects: Objects::open(&bigtable).await?,
+        objects: insist(cluster, || Objects::open(&bigtable)).await?,
         apps: Apps::default(),
         unpacked_files: folder.unpacked_files(),
-        changing: ().into(),
+        publishing: ().into(),
         cleanup_wanted: Default::default(),
         config,
         addresses,
@@ -274,23 +291,4 @@ async fn open_platform(
         datastore,
         logs,
     })
-}
-
-impl StorageRuntime {
-    fn new() -> std::io::Result<Self> {
-        let threads = (available_parallelism()?.get() / 4).max(STORAGE_THREADS_MIN);
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(threads)
-            .thread_name("storage")
-            .enable_time()
-            .build()?;
-        Ok(Self(Some(runtime)))
-    }
-}
-
-impl Drop for StorageRuntime {
-    /// Stopping at any point is safe, since all that was acknowledged is durable.
-    fn drop(&mut self) {
-        self.0.take().into_iter().for_each(Runtime::shutdown_background);
-    }
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt, stream};
-use gale_bigtable::{Batch, Bigtable, Column, Family, Retention, RowRange, Scan, Table};
+use gale_bigtable::{Batch, Bigtable, Column, Family, Retention, RowRange, Scan, Splitting, Table};
 use gale_gfs::{FileReader, FileWriter, Gfs, Urgency};
 use gale_machine::{Format, Micros, random_id};
 use serde::{Deserialize, Serialize};
@@ -50,7 +50,7 @@ pub enum Object {
 impl Objects {
     pub async fn open(bigtable: &Bigtable) -> Result<Self> {
         let family = Family { id: COLUMN.family, name: "object".into(), retention: Retention::Newest };
-        Ok(Self { table: bigtable.table("objects", &[family]).await? })
+        Ok(Self { table: bigtable.table("objects", &[family], Splitting::Never).await? })
     }
 
     pub async fn size(&self, app: &str, digest: Digest) -> Result<Option<u64>> {

@@ -43,8 +43,8 @@ pub struct Platform {
     pub sandbox: Sandbox,
     pub apps: Apps,
     pub unpacked_files: PathBuf,
-    /// Held to change the catalog, and to collect what it does not name.
-    pub changing: Mutex<()>,
+    /// Held from reading an app's records until its routes follow them.
+    pub publishing: Mutex<()>,
     pub cleanup_wanted: Notify,
 }
 

@@ -26,8 +26,9 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    /// Gives the token in `file`. If there is none it writes a new one, and earlier ones stop working.
-    pub async fn open(catalog: &Catalog, file: &Path) -> Result<(Self, String)> {
+    /// Gives the token in `file`. If there is none it writes one. On a single node, earlier ones then
+    /// stop working.
+    pub async fn open(catalog: &Catalog, file: &Path, is_alone: bool) -> Result<(Self, String)> {
         if let (Some(secret), Ok(token)) = (catalog.token_secret().await?, std::fs::read_to_string(file)) {
             let tokens = Self::checking(&secret)?;
             if tokens.accepts(token.trim()) {
@@ -36,7 +37,10 @@ impl Tokens {
         }
         let mut secret = [0; 32];
         getrandom::fill(&mut secret)?;
-        catalog.set_token_secret(secret).await?;
+        match is_alone {
+            true => catalog.set_token_secret(secret).await?,
+            false => secret = catalog.agree_on_token_secret(secret).await?,
+        }
         let claims = Claims { aud: AUDIENCE.into(), sub: "admin".into() };
         let token = jsonwebtoken::encode(
             &Header::new(Algorithm::HS256),

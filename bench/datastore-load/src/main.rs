@@ -1,6 +1,8 @@
 //! Loads a server of the Datastore API over gRPC, and prints the calls that it answered each second.
 //! It fails at the first answer that is an error or has the wrong entities.
 
+mod etcd;
+
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -10,6 +12,8 @@ use googleapis_tonic_google_datastore_v1::google::datastore::v1 as proto;
 use proto::key::path_element::IdType;
 use proto::value::ValueType;
 use tokio::task::JoinSet;
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, Endpoint};
 
 const PROJECT: &str = "bench";
@@ -17,7 +21,19 @@ const KIND: &str = "Item";
 const RESULTS: u64 = 10;
 const FILL_BATCH: u64 = 500;
 
-type Client = proto::datastore_client::DatastoreClient<Channel>;
+type Client = proto::datastore_client::DatastoreClient<InterceptedService<Channel, Token>>;
+
+#[derive(Clone)]
+struct Token(Option<tonic::metadata::AsciiMetadataValue>);
+
+impl Interceptor for Token {
+    fn call(&mut self, mut request: tonic::Request<()>) -> tonic::Result<tonic::Request<()>> {
+        if let Some(header) = &self.0 {
+            request.metadata_mut().insert("authorization", header.clone());
+        }
+        Ok(request)
+    }
+}
 
 #[derive(Clone, Parser)]
 struct Arguments {
@@ -31,6 +47,9 @@ struct Arguments {
     /// Calls under way at once
     #[arg(long, default_value_t = 32)]
     callers: u64,
+    /// The admin token, for a node
+    #[arg(long)]
+    token: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -39,12 +58,16 @@ enum Work {
     Get,
     Put,
     Query,
+    /// For a server that is etcd
+    EtcdPut,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let arguments = Arguments::parse();
-    let mut client = Client::new(Endpoint::new(format!("http://{}", arguments.address))?.connect().await?);
+    let channel = Endpoint::new(format!("http://{}", arguments.address))?.connect().await?;
+    let token = arguments.token.as_ref().map(|token| format!("Bearer {token}").parse()).transpose()?;
+    let mut client = Client::new(InterceptedService::new(channel.clone(), Token(token)));
     if let Work::Fill = arguments.work {
         for first in (0..arguments.entities).step_by(FILL_BATCH as usize) {
             put(&mut client, first..arguments.entities.min(first + FILL_BATCH)).await?;
@@ -53,14 +76,19 @@ async fn main() -> Result<()> {
     }
     let began = Instant::now();
     let callers: JoinSet<_> = (0..arguments.callers)
-        .map(|caller| keep_calling(client.clone(), arguments.clone(), caller))
+        .map(|caller| keep_calling(client.clone(), channel.clone(), arguments.clone(), caller))
         .collect();
     let calls = callers.join_all().await.into_iter().sum::<Result<u64>>()?;
     println!("{}", calls as f64 / began.elapsed().as_secs_f64());
     Ok(())
 }
 
-async fn keep_calling(mut client: Client, arguments: Arguments, caller: u64) -> Result<u64> {
+async fn keep_calling(
+    mut client: Client,
+    channel: Channel,
+    arguments: Arguments,
+    caller: u64,
+) -> Result<u64> {
     let Arguments { work, entities, seconds, callers, .. } = arguments;
     let (end, mut calls) = (Instant::now() + Duration::from_secs(seconds), 0);
     while Instant::now() < end {
@@ -70,6 +98,7 @@ async fn keep_calling(mut client: Client, arguments: Arguments, caller: u64) -> 
             Work::Get => get(&mut client, rank).await?,
             Work::Put | Work::Fill => put(&mut client, rank..rank + 1).await?,
             Work::Query => query(&mut client, rank).await?,
+            Work::EtcdPut => etcd::put(channel.clone(), rank).await?,
         }
         calls += 1;
     }

@@ -1,11 +1,14 @@
 //! One module for each command.
 
 pub mod apps;
+pub mod chubby;
+pub mod cluster;
 pub mod cron;
 pub mod datastore;
 pub mod deploy;
 pub mod dev;
 pub mod emulator;
+pub mod gfs;
 pub mod indexes;
 pub mod login;
 pub mod logs;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use gale_entities::MissingIndexes;
-use gale_runtime::{Config, Node, Options};
+use gale_runtime::{Config, EtcdUrls, Joining, Node, Options};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub const API_ADDRESS: &str = "127.0.0.1:8081";
@@ -23,6 +23,22 @@ pub struct Arguments {
     /// A gale.toml with the node's limits, mail relay and sign-in provider
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: Option<ClusterArguments>,
+}
+
+#[derive(clap::Args)]
+#[group(requires_all = ["etcd", "node_listen", "cluster_key"])]
+struct ClusterArguments {
+    /// Join the cluster that these etcd members keep
+    #[arg(long, value_name = "URL,…", required = false)]
+    etcd: EtcdUrls,
+    /// Where the cluster's other nodes reach this one
+    #[arg(long, value_name = "ADDRESS", value_parser = parse_address, required = false)]
+    node_listen: SocketAddr,
+    /// A file of at least 32 random bytes, the same on every node
+    #[arg(long, value_name = "FILE", required = false)]
+    cluster_key: PathBuf,
 }
 
 #[derive(clap::Args)]
@@ -44,10 +60,19 @@ pub struct Listeners {
 /// Ctrl-C, or a service manager's request to stop.
 pub struct StopSignals([Signal; 2]);
 
-pub async fn run(Arguments { data, listeners, domain, config }: Arguments) -> Result<()> {
+pub async fn run(Arguments { data, listeners, domain, config, cluster }: Arguments) -> Result<()> {
     let config = config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
     let mut signals = StopSignals::catch()?;
-    let node = Node::start(Options { domain: domain.clone(), config, ..listeners.with_data(data)? }).await?;
+    let cluster = cluster.map(|ClusterArguments { etcd, node_listen, cluster_key }| Joining {
+        etcd,
+        node_listen,
+        key_file: cluster_key,
+    });
+    let options = Options { domain: domain.clone(), config, cluster, ..listeners.with_data(data)? };
+    let node = tokio::select! {
+        node = Node::start(options) => node?,
+        () = signals.next() => return Ok(()),
+    };
     println!("Apps:  http://{}, as {}", node.address, node.url_of("APP"));
     println!("Admin: http://{}, with the token in {}", node.admin_address, node.admin_token_file.display());
     println!("API:   http://{}, for Google's Datastore clients, with the same token", node.api_address);
@@ -74,6 +99,7 @@ impl Listeners {
             admin_listen: self.admin_listen,
             api_listen: self.api_listen,
             mail_listen: self.mail_listen,
+            cluster: None,
             domain: "localhost".into(),
             config: Config::default(),
             program,

@@ -52,6 +52,7 @@ async fn greetings_survive_kill_9() {
 
 async fn start_on(disk: &SimulatedDisk, data: &Path) -> (gale_runtime::Node, Remote) {
     let options = gale_runtime::Options {
+        cluster: None,
         data: data.into(),
         listen: ([127, 0, 0, 1], 0).into(),
         admin_listen: ([127, 0, 0, 1], 0).into(),

@@ -98,8 +98,7 @@ pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>
 }
 
 pub fn http() -> reqwest::ClientBuilder {
-    #[expect(deprecated, reason = "the tests use no TLS")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    gale_network::install_crypto_provider();
     reqwest::Client::builder()
         .no_proxy()
         .tls_certs_only([])

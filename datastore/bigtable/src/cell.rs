@@ -6,13 +6,14 @@
 //! row qualifier value
 //! ```
 //!
-//! The sequence counts a server's writes. It settles ties of timestamp, and a row's deletion hides
-//! the cells with a lower one.
+//! The sequence rises with each write to a tablet, from server to server. It settles ties of
+//! timestamp, and a row's deletion hides the cells with a lower one.
 
 use std::cmp::{Ordering, Reverse};
 
 use bytes::{BufMut, Bytes};
 use gale_machine::Micros;
+use serde::{Deserialize, Serialize};
 
 use crate::Column;
 
@@ -149,8 +150,17 @@ pub(crate) fn number(mut cells: &mut [u8], last: &mut Sequence) {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "Bytes")]
 pub struct Cell(Bytes);
+
+impl TryFrom<Bytes> for Cell {
+    type Error = &'static str;
+
+    fn try_from(bytes: Bytes) -> Result<Self, Self::Error> {
+        CellRef::first(&bytes).map(|cell| cell.share(&bytes)).ok_or("a cell is cut short")
+    }
+}
 
 impl Cell {
     pub fn row(&self) -> &[u8] {

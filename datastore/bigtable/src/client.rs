@@ -1,46 +1,42 @@
-//! What the layers above call. On one node it leads straight to the tablet server in this process.
+//! A node's part in Bigtable, and what the layers above call.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use gale_chubby::{EmbeddedCell, LockMode, Session};
-use gale_gfs::{Gfs, Inventory};
-use gale_machine::{BackgroundTask, Clock, Disk, Micros, random_id};
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use futures_util::future::join_all;
+use gale_chubby::{Cluster, EmbeddedCell, NodeId, Patience};
+use gale_gfs::{Gfs, Inventory, Storage};
+use gale_machine::{BackgroundTask, Clock, Disk, Micros};
+use gale_network::{Address, Network};
+use tokio::sync::mpsc;
 
 use crate::batch::{KEY_BYTES_MAX, check_key};
-use crate::committer::{Committer, Submission};
-use crate::server::Server;
-use crate::tablet::{Layers, Tablet, TabletId};
+use crate::protocol::{MasterService, TabletService};
+use crate::record::{Expected, Level, TabletRecord};
+use crate::router::{Router, patiently};
+use crate::sstable::block_cache;
 use crate::{
-    Batch, Cell, Column, Error, Family, Page, Result, RowRange, Scan, Settings, maintenance, read, recovery,
+    Batch, Cell, Column, Error, Family, Page, Result, RowRange, Scan, Schema, Sealed, Settings, Splitting,
+    TabletStatus, master, server,
 };
 
-/// Its holder runs the masters.
-const LEADER_LOCK: &str = "/leader";
-const QUEUED_BYTES_MAX: usize = 128 << 20;
-/// What a queued batch costs beside its cells.
-const SUBMISSION_BYTES: usize = 1024;
-/// Writers to a tablet wait while it has this many memtables to flush.
-const FROZEN_MEMTABLES_MAX: usize = 2;
-const WAIT_FOR_ROOM_MAX: Duration = Duration::from_secs(10);
 const ROWS_PER_DELETION: usize = 1000;
 
 #[derive(Clone)]
 pub struct Bigtable(Arc<Running>);
 
 struct Running {
-    server: Arc<Server>,
-    /// Bounded by `room`.
-    queue: mpsc::UnboundedSender<Submission>,
-    room: Arc<Semaphore>,
-    creating_table: tokio::sync::Mutex<()>,
-    _tasks: [BackgroundTask; 3],
+    gfs: Gfs,
+    router: Arc<Router>,
+    _tasks: [BackgroundTask; 2],
 }
 
 impl Bigtable {
-    /// Starts Chubby, GFS and a tablet server on `disk`, and recovers what they held. Their tasks
-    /// run on the caller's runtime, which must not be one that runs apps.
+    /// The folders inside a node's disk.
+    pub const CELL_FOLDER: &str = "chubby";
+    pub const CHUNKS_FOLDER: &str = "chunks";
+
+    /// Starts Chubby, GFS and Bigtable on `disk`, and recovers what they held.
     pub async fn on_one_node(
         disk: &dyn Disk,
         clock: Arc<dyn Clock>,
@@ -48,86 +44,115 @@ impl Bigtable {
         settings: Settings,
     ) -> Result<Self> {
         let folder = |name| disk.folder(name).map_err(gale_gfs::Error::from);
-        let session = Session::open(EmbeddedCell::open(folder("chubby")?).await?, clock).await?;
-        let lock = session.lock(LEADER_LOCK, LockMode::Exclusive).await?;
-        let gfs = Gfs::on_one_node(&session, lock.clone(), folder("chunks")?, inventory).await?;
-        Self::start(Server::new(session, lock, gfs, settings)).await
+        let cell = EmbeddedCell::open(folder(Self::CELL_FOLDER)?).await?;
+        let storage = Storage { inventory, ..Storage::on(folder(Self::CHUNKS_FOLDER)?) };
+        Self::start(Gfs::start(cell, clock, Network::alone(), storage).await?, settings).await
     }
 
-    pub(crate) async fn start(server: Server) -> Result<Self> {
-        recovery::recover(&server).await?;
-        let server = Arc::new(server);
-        let (queue, submissions) = mpsc::unbounded_channel();
+    /// Runs a tablet server, and the master whenever this node leads. Their tasks run on the
+    /// caller's runtime, which must not be one that runs apps.
+    pub async fn start(gfs: Gfs, settings: Settings) -> Result<Self> {
+        let router = Arc::new(Router::new(gfs.cluster().clone()));
+        let host = Arc::new(server::Host {
+            cache: block_cache(settings.block_cache_bytes),
+            settings,
+            gfs: gfs.clone(),
+            router: router.clone(),
+        });
+        let (outcomes, mut first_outcome) = mpsc::channel(1);
+        let same_host = host.clone();
         let _tasks = [
-            BackgroundTask::spawn(Committer::new(server.clone()).run(submissions)),
-            BackgroundTask::spawn(maintenance::keep_flushing(server.clone())),
-            BackgroundTask::spawn(maintenance::keep_merging(server.clone())),
+            gfs.cluster().in_each_tenure(move |tenure| server::run(host.clone(), tenure)),
+            gfs.cluster()
+                .in_each_tenure(move |tenure| master::run(same_host.clone(), tenure, outcomes.clone())),
         ];
-        let room = Arc::new(Semaphore::new(QUEUED_BYTES_MAX));
-        Ok(Self(Arc::new(Running { server, queue, room, creating_table: ().into(), _tasks })))
+        if gfs.cluster().is_alone() {
+            first_outcome.recv().await.transpose()?;
+        }
+        Ok(Self(Arc::new(Running { gfs, router, _tasks })))
     }
 
     pub fn gfs(&self) -> &Gfs {
-        &self.0.server.gfs
+        &self.0.gfs
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        self.gfs().cluster()
     }
 
     pub fn clock(&self) -> &Arc<dyn Clock> {
-        self.0.server.session.clock()
+        self.cluster().clock()
     }
 
-    /// Opens the table, and creates it with these families if it is absent.
-    pub async fn table(&self, name: &str, families: &[Family]) -> Result<Table> {
-        let server = &self.0.server;
-        let _creating = self.0.creating_table.lock().await;
-        if let Some(tablet) = server.tablets.read().get(name) {
-            return Ok(Table { bigtable: self.clone(), tablet: tablet.clone() });
-        }
+    /// Opens the table, and creates it like this if it is absent.
+    pub async fn table(&self, name: &str, families: &[Family], splitting: Splitting) -> Result<Table> {
         if families.iter().any(|family| family.id == Column::ROW_DELETION.family) {
             return Err(Error::Invalid("a family's id must not be zero".into()));
         }
-        let tablet =
-            Arc::new(Tablet::new(TabletId(random_id()), name.into(), families.into(), Layers::default()));
-        server.publish(&tablet, |_| ()).await?;
-        server.tablets.write().insert(name.into(), tablet.clone());
-        Ok(Table { bigtable: self.clone(), tablet })
-    }
-
-    /// Returns once the batch is durable and visible. If this is dropped, it may still be written.
-    pub async fn write(&self, batch: Batch) -> Result<()> {
-        let wait_for_room = async {
-            for (tablet, _) in &batch.parts {
-                let _ = tablet
-                    .layers
-                    .subscribe()
-                    .wait_for(|layers| layers.frozen.len() < FROZEN_MEMTABLES_MAX)
-                    .await;
+        if Level::of(name) != Level::Data || name.contains(char::is_control) {
+            return Err(Error::Invalid(format!("a table cannot be named {name:?}")));
+        }
+        let router = &self.0.router;
+        let open = || async {
+            if router.record_of(name, b"").await?.is_none() {
+                let schema = Schema { name: name.into(), families: families.into(), splitting };
+                match router.swap(Expected::Absent, &[TabletRecord::of_new_table(schema)]).await {
+                    Ok(()) | Err(Error::Deposed) => {}
+                    Err(error) => return Err(error.into_repeatable()),
+                }
+                // A single node hears of a failure here, and not by waiting for a server.
+                if self.cluster().is_alone() {
+                    self.tend().await?;
+                }
             }
-            self.0.room.clone().acquire_many_owned((batch.size_bytes() + SUBMISSION_BYTES) as u32).await
+            router.address_of(name, b"").await?;
+            router.record_of(name, b"").await?.ok_or_else(|| Error::elsewhere(name))
         };
-        let Ok(Ok(_room)) = tokio::time::timeout(WAIT_FOR_ROOM_MAX, wait_for_room).await else {
-            return Err(Error::Unavailable("writes arrive faster than the disk takes them".into()));
-        };
-        let (reply, outcome) = oneshot::channel();
-        // If the server has stopped, this drops `reply`.
-        let _ = self.0.queue.send(Submission { batch, reply, _room });
-        outcome.await.unwrap_or_else(|_| Err(Error::OutcomeUnknown("the tablet server has stopped".into())))
+        let schema = Arc::new(patiently(Patience::FAILOVER, open).await?.schema);
+        Ok(Table { bigtable: self.clone(), name: name.into(), schema })
     }
 
-    /// After this succeeds, every write whose outcome was unknown is either visible or gone for good.
-    pub async fn settle(&self) -> Result<()> {
-        self.write(Batch::default()).await
+    /// Returns once the batch is durable and visible, or fails with `Scattered` if no one server
+    /// has all its rows. If this is dropped, the batch may still be written.
+    pub async fn write(&self, batch: impl Into<Sealed>) -> Result<()> {
+        let Sealed(writes) = batch.into();
+        patiently(Patience::FAILOVER, || self.0.router.write(&writes)).await
     }
 
-    #[cfg(test)]
-    pub(crate) fn server(&self) -> &Server {
-        &self.0.server
+    /// For a batch that may be written twice. After an error, any part of it may have been.
+    pub async fn write_in_parts(&self, batch: impl Into<Sealed>) -> Result<()> {
+        let (Sealed(writes), router) = (batch.into(), &self.0.router);
+        let attempt = || async {
+            match router.write(&writes).await {
+                Err(Error::Scattered) => router.write_elsewhere(&writes, true).await,
+                outcome => outcome,
+            }
+        };
+        patiently(Patience::FAILOVER, attempt).await
+    }
+
+    /// Those of each node that answers in time.
+    pub async fn tablets(&self, wait_max: Duration) -> Vec<(NodeId, Vec<TabletStatus>)> {
+        let ask = |(node, address)| async move {
+            let server = self.cluster().network().reach::<dyn TabletService>(address).ok()?;
+            Some((node, tokio::time::timeout(wait_max, server.status()).await.ok()?.ok()?.tablets))
+        };
+        let members: Vec<_> =
+            self.cluster().roster().members.iter().map(|member| (member.node, member.address)).collect();
+        join_all(members.into_iter().map(ask)).await.into_iter().flatten().collect()
+    }
+
+    /// Has the master do now what it would do soon.
+    pub async fn tend(&self) -> Result<()> {
+        self.cluster().leader::<dyn MasterService>()?.tend().await
     }
 }
 
 #[derive(Clone)]
 pub struct Table {
     bigtable: Bigtable,
-    pub(crate) tablet: Arc<Tablet>,
+    pub(crate) name: Arc<str>,
+    pub(crate) schema: Arc<Schema>,
 }
 
 impl Table {
@@ -135,13 +160,14 @@ impl Table {
         &self.bigtable
     }
 
+    pub(crate) fn router(&self) -> &Router {
+        &self.bigtable.0.router
+    }
+
     /// The column's newest version at or before `at`.
     pub async fn get(&self, row: &[u8], column: Column<'_>, at: Micros) -> Result<Option<Cell>> {
         check_key(row, column)?;
-        let server = &self.bigtable.0.server;
-        let cell = read::get(&self.tablet, &server.cache, row, column, at).await?;
-        server.session.confirm().await?;
-        Ok(cell)
+        patiently(Patience::FAILOVER, || self.router().get(&self.name, row, column, at)).await
     }
 
     /// One page of the range, with each column's newest version at or before `scan.at`.
@@ -149,10 +175,7 @@ impl Table {
         if scan.rows.start.len() > KEY_BYTES_MAX {
             return Err(Error::Invalid("a scan starts at a key that is longer than any row's".into()));
         }
-        let server = &self.bigtable.0.server;
-        let page = read::scan(&self.tablet, &server.cache, scan).await?;
-        server.session.confirm().await?;
-        Ok(page)
+        patiently(Patience::FAILOVER, || self.router().scan(&self.name, scan)).await
     }
 
     pub async fn set(&self, row: &[u8], column: Column<'_>, timestamp: Micros, value: &[u8]) -> Result<()> {
@@ -169,9 +192,26 @@ impl Table {
             for row in page.cells.chunk_by(|left, right| left.row() == right.row()) {
                 batch.delete_row(self, row[0].row())?;
             }
-            self.bigtable.write(batch).await?;
+            self.bigtable.write_in_parts(batch).await?;
             let Some(next) = page.resume_at else { return Ok(()) };
             rows.start = next;
         }
+    }
+
+    /// Where the row was last known to be.
+    pub async fn address_of(&self, row: &[u8]) -> Result<Address> {
+        self.router().address_of(&self.name, row).await
+    }
+
+    pub fn forget_address_of(&self, row: &[u8]) {
+        self.router().forget(&self.name, row);
+    }
+
+    /// Moves the tablet that has the row.
+    pub async fn move_to(&self, row: &[u8], to: Address) -> Result<()> {
+        let place = crate::protocol::Place { table: self.name.to_string(), row: row.into() };
+        let unload = || self.router().call(&self.name, row, |server| server.unload(place.clone()));
+        patiently(Patience::FAILOVER, unload).await?;
+        self.bigtable.cluster().network().reach::<dyn TabletService>(to)?.load(vec![place]).await
     }
 }

@@ -1,7 +1,9 @@
 use gale_machine::FormatError;
+use gale_network::CallError;
+use serde::{Deserialize, Serialize};
 
 /// After any error but `OutcomeUnknown`, nothing of the batch was written.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum Error {
     #[error("{0}")]
     Invalid(String),
@@ -10,23 +12,43 @@ pub enum Error {
     /// Try again later.
     #[error("{0}")]
     Unavailable(String),
+    /// The tablet is between servers, or its server is down. Try again later.
+    #[error("{0}")]
+    Elsewhere(String),
     /// Trying again will not help.
     #[error("{0}")]
     Damaged(String),
-    /// The batch may appear until [`Bigtable::settle`](crate::Bigtable::settle) next succeeds.
+    /// The batch may appear at any time.
     #[error("the write may or may not have happened: {0}")]
     OutcomeUnknown(String),
+    #[error("the batch has rows on several servers")]
+    Scattered,
+    /// The [`Home`](crate::Home) that the batch came from, or the tablet, has a new holder.
+    #[error("another server has taken over")]
+    Deposed,
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub(crate) fn elsewhere(table: &str) -> Self {
+        Self::Elsewhere(format!("a tablet of {table} has no server yet"))
+    }
+
+    /// For a call that does no harm when it is made twice.
+    pub(crate) fn into_repeatable(self) -> Self {
+        if let Self::OutcomeUnknown(cause) = self { Self::Elsewhere(cause) } else { self }
+    }
+}
 
 impl From<gale_gfs::Error> for Error {
     fn from(error: gale_gfs::Error) -> Self {
         use gale_gfs::Error::*;
         match error {
             DiskFull => Self::DiskFull,
-            NotFound(_) | Damaged(_) | Format(_) | ForeignDisk => Self::Damaged(error.to_string()),
-            Exists(_) | Fenced(_) | Unavailable(_) => Self::Unavailable(error.to_string()),
+            NotFound(_) | Damaged(_) | Refused(_) => Self::Damaged(error.to_string()),
+            Exists(_) | Unavailable(_) => Self::Unavailable(error.to_string()),
+            Fenced(_) => Self::Elsewhere(error.to_string()),
         }
     }
 }
@@ -34,6 +56,15 @@ impl From<gale_gfs::Error> for Error {
 impl From<gale_chubby::Error> for Error {
     fn from(error: gale_chubby::Error) -> Self {
         Self::Unavailable(error.to_string())
+    }
+}
+
+impl From<CallError> for Error {
+    fn from(error: CallError) -> Self {
+        match error {
+            CallError::Undelivered(cause) => Self::Elsewhere(cause),
+            CallError::Unanswered(cause) => Self::OutcomeUnknown(cause),
+        }
     }
 }
 

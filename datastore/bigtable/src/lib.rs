@@ -1,21 +1,24 @@
 //! Bigtable: `(row, family:qualifier, timestamp) → bytes`, sorted by row, over GFS.
 //!
-//! A write goes to the server's commit log, and then to its tablet's memtable. Full memtables are
-//! flushed to SSTables, which are merged in the background. Chubby holds each tablet's record.
+//! A write goes to its server's commit log, and then to its tablet's memtable. Full memtables are
+//! flushed to SSTables, which are merged in the background. Chubby holds the record of the root
+//! tablet, which holds those of METADATA, which holds those of all other tablets.
 
 mod batch;
 mod catalog;
 mod cell;
 mod client;
-mod committer;
-mod compaction;
+mod collector;
 mod error;
+mod home;
 mod log;
-mod maintenance;
+mod master;
 mod memtable;
 mod merge;
+mod protocol;
 mod read;
-mod recovery;
+mod record;
+mod router;
 mod schema;
 mod server;
 mod sstable;
@@ -23,10 +26,12 @@ mod tablet;
 #[cfg(test)]
 mod tests;
 
-pub use batch::Batch;
+pub use batch::{Batch, Sealed};
 pub use cell::Cell;
 pub use client::{Bigtable, Table};
 pub use error::{Error, Result};
+pub use home::Home;
+pub use protocol::TabletStatus;
 pub use read::{Page, RowRange, Scan};
-pub use schema::{Column, Family, Retention};
+pub use schema::{Column, Family, Retention, Schema, Splitting};
 pub use server::Settings;

@@ -1,4 +1,4 @@
-//! The layout of a server's commit log: GFS files named `/bigtable/logs/EPOCH/NUMBER`, replayed in
+//! The layout of a commit log: GFS files named `/bigtable/logs/TENURE/KIND/NUMBER`, replayed in
 //! order. Numbers are little-endian, and GFS checksums the bytes.
 //!
 //! ```text
@@ -10,28 +10,50 @@
 //! A file may end inside a record. That batch was never acknowledged, and is ignored.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
+use gale_chubby::TenureId;
 use gale_gfs::FileReader;
 use gale_machine::Format;
 
 use crate::cell::{self, Sequence};
-use crate::tablet::TabletId;
-use crate::{Batch, Result};
+use crate::record::Level;
+use crate::tablet::{Tablet, TabletId};
+use crate::{Result, Schema};
 
 pub const FORMAT: Format = Format { name: "commit log", version: 1 };
 pub const FOLDER: &str = "/bigtable/logs/";
 const PART_HEADER_BYTES: usize = 12;
 const READ_BYTES: u64 = 1 << 20;
 
-pub fn folder_of(epoch: u64) -> String {
-    format!("{FOLDER}{epoch:016x}/")
+/// The root and METADATA have a log apart, which a full disk or a flood of writes does not stop.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Metadata,
+    Data,
 }
 
-/// Numbers the batch's cells from after `last`, and gives where each part's cells were put.
-pub fn encode(batch: &Batch, last: &mut Sequence, into: &mut Vec<u8>) -> Vec<Range<usize>> {
-    into.put_u32_le((batch.size_bytes() + batch.parts.len() * PART_HEADER_BYTES) as u32);
-    let put_part = |(tablet, cells): &(std::sync::Arc<crate::tablet::Tablet>, Vec<u8>)| {
+impl Kind {
+    pub fn of(schema: &Schema) -> Self {
+        if Level::of(&schema.name) == Level::Data { Self::Data } else { Self::Metadata }
+    }
+
+    pub fn folder(self, owner: TenureId) -> String {
+        format!("{}{}/", folder_of(owner), if self == Self::Data { "data" } else { "metadata" })
+    }
+}
+
+pub fn folder_of(owner: TenureId) -> String {
+    format!("{FOLDER}{:016x}/", owner.0)
+}
+
+/// Numbers a batch's cells from after `last`, and gives where each part's cells were put.
+pub fn encode(parts: &[(Arc<Tablet>, Bytes)], last: &mut Sequence, into: &mut Vec<u8>) -> Vec<Range<usize>> {
+    into.put_u32_le(parts.iter().map(|(_, cells)| PART_HEADER_BYTES + cells.len()).sum::<usize>() as u32);
+    let put_part = |(tablet, cells): &(Arc<Tablet>, Bytes)| {
+        // Its last server may have counted further than this one.
+        *last = tablet.visible_through().max(*last);
         into.put_u64_le(tablet.id.0);
         into.put_u32_le(cells.len() as u32);
         let start = into.len();
@@ -39,7 +61,7 @@ pub fn encode(batch: &Batch, last: &mut Sequence, into: &mut Vec<u8>) -> Vec<Ran
         cell::number(&mut into[start..], last);
         start..into.len()
     };
-    batch.parts.iter().map(put_part).collect()
+    parts.iter().map(put_part).collect()
 }
 
 /// Hands over each part of each whole record.

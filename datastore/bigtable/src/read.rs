@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use gale_machine::Micros;
+use serde::{Deserialize, Serialize};
 
 use crate::cell::{Position, Sequence};
 use crate::merge::Merge;
@@ -17,7 +18,7 @@ const PAGE_STEPS: usize = 4096;
 const STEPS_BEFORE_SEEK: usize = 8;
 
 /// From `start`, up to but not including `end`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RowRange {
     pub start: Vec<u8>,
     pub end: Option<Vec<u8>>,
@@ -37,12 +38,14 @@ impl RowRange {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Scan<'a> {
     pub rows: &'a RowRange,
     pub at: Micros,
     pub rows_max: usize,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Page {
     /// Whole rows, in order. There may be none, though more follow.
     pub cells: Vec<Cell>,
@@ -87,7 +90,9 @@ pub(crate) async fn scan(tablet: &Tablet, cache: &BlockCache, scan: Scan<'_>) ->
         Merge::starting_at(layers.sources(cache, None), Position::row_start(&scan.rows.start)).await?;
     let mut reader = Reader { merge, visible_through, at: scan.at, steps: 0 };
     let (mut cells, mut rows, mut page_bytes) = (Vec::new(), 0, 0);
-    while let Some(first) = reader.merge.share().filter(|cell| scan.rows.contains(cell.row())) {
+    // An SSTable from before a split has other tablets' rows too.
+    let is_wanted = |row: &[u8]| scan.rows.contains(row) && tablet.rows.contains(row);
+    while let Some(first) = reader.merge.share().filter(|cell| is_wanted(cell.row())) {
         if rows >= scan.rows_max || page_bytes >= PAGE_BYTES || reader.steps >= PAGE_STEPS {
             return Ok(Page { cells, resume_at: Some(first.row().into()) });
         }
@@ -96,7 +101,7 @@ pub(crate) async fn scan(tablet: &Tablet, cache: &BlockCache, scan: Scan<'_>) ->
         rows += usize::from(cells.len() > row_starts_at);
         page_bytes += cells[row_starts_at..].iter().map(|cell| cell.view().encoded().len()).sum::<usize>();
     }
-    Ok(Page { cells, resume_at: None })
+    Ok(Page { cells, resume_at: tablet.rows.end.clone().filter(|end| scan.rows.contains(end)) })
 }
 
 struct Reader<'a> {

@@ -1,31 +1,51 @@
 //! A tablet's cells: the memtable that takes writes, frozen ones awaiting their flush, and SSTables.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use bytes::Bytes;
 use gale_machine::FormatError;
 use serde::{Deserialize, Serialize};
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
 use crate::cell::{self, Sequence};
 use crate::memtable::Memtable;
 use crate::merge::Source;
+use crate::protocol::Authority;
+use crate::record::TabletRecord;
+use crate::server::{Traffic, Unpublished};
 use crate::sstable::{BlockCache, RowHash, Sstable};
-use crate::{Family, Retention, log};
+use crate::{Error, RowRange, Schema, log};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TabletId(pub u64);
 
 pub struct Tablet {
     pub id: TabletId,
-    pub table: String,
-    pub families: Vec<Family>,
+    pub schema: Schema,
+    pub rows: RowRange,
+    pub generation: u64,
     pub layers: watch::Sender<Arc<Layers>>,
     /// Readers ignore later cells, which belong to a batch that is only partly applied.
     visible_through: AtomicU64,
-    /// Held while the SSTables change, in the catalog and then here.
-    pub publishing: tokio::sync::Mutex<()>,
+    /// While it moves or splits. It can still be read.
+    pub is_stopped: AtomicBool,
+    /// In force before it is in the record.
+    pub fence: AtomicU64,
+    pub traffic: Traffic,
+    /// Held while the SSTables change, in the record and then here.
+    pub published: Mutex<Published>,
+    pub flushing: Mutex<()>,
+    pub handing_over: Mutex<()>,
+}
+
+pub struct Published {
+    /// With the version that was last tried.
+    pub record: TabletRecord,
+    /// The record may name these, or come to, until a later write of it succeeds.
+    pub in_doubt: Vec<Unpublished>,
+    /// The record is no longer this tablet's to write.
+    pub is_retired: bool,
 }
 
 /// Each list is newest first.
@@ -54,20 +74,44 @@ impl Layers {
 }
 
 impl Tablet {
-    pub fn new(id: TabletId, table: String, families: Vec<Family>, layers: Layers) -> Self {
-        let visible_through = layers.flushed_through.into();
+    pub fn new(record: TabletRecord, sstables: Vec<Arc<Sstable>>) -> Self {
+        let layers = Layers { sstables, flushed_through: record.flushed_through, ..Layers::default() };
         Self {
-            id,
-            table,
-            families,
+            id: record.id,
+            schema: record.schema.clone(),
+            rows: record.rows.clone(),
+            generation: record.generation,
             layers: watch::Sender::new(Arc::new(layers)),
-            visible_through,
-            publishing: ().into(),
+            visible_through: record.flushed_through.into(),
+            is_stopped: false.into(),
+            fence: record.fence.into(),
+            traffic: Traffic::default(),
+            published: Published { record, in_doubt: vec![], is_retired: false }.into(),
+            flushing: ().into(),
+            handing_over: ().into(),
         }
     }
 
-    pub fn retention(&self, family: u16) -> Option<Retention> {
-        self.families.iter().find(|known| known.id == family).map(|known| known.retention)
+    /// Whether a batch may be logged now.
+    pub fn admit(&self, authority: Option<&Authority>) -> crate::Result<()> {
+        let is_deposed = |Authority { home, epoch }: &Authority| match self.rows.contains(home) {
+            true => *epoch != self.generation,
+            false => *epoch < self.fence.load(Ordering::SeqCst),
+        };
+        if self.is_stopped.load(Ordering::SeqCst) {
+            return Err(Error::elsewhere(&self.schema.name));
+        }
+        if authority.is_some_and(is_deposed) { Err(Error::Deposed) } else { Ok(()) }
+    }
+
+    /// Of its own rows, as they are stored.
+    pub fn size_bytes(&self) -> u64 {
+        self.layers()
+            .sstables
+            .iter()
+            .flat_map(|sstable| sstable.blocks_ending_in(&self.rows))
+            .map(|(_, bytes)| bytes)
+            .sum()
     }
 
     pub fn layers(&self) -> Arc<Layers> {
@@ -108,13 +152,5 @@ impl Tablet {
 
     pub fn oldest_unflushed(&self) -> Option<Sequence> {
         self.layers().memtables().filter_map(|memtable| memtable.first_sequence()).min()
-    }
-
-    pub fn sstable_folder(id: TabletId) -> String {
-        format!("/bigtable/sstables/{:016x}/", id.0)
-    }
-
-    pub fn sstable_path(id: TabletId, sstable: u64) -> String {
-        format!("{}{sstable:016x}", Self::sstable_folder(id))
     }
 }

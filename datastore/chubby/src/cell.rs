@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use gale_machine::FormatError;
+use gale_network::Address;
 use serde::{Deserialize, Serialize};
 
 /// Counts the cell's commits. It never goes back, even across restarts.
@@ -25,12 +27,27 @@ pub struct Listing {
     /// In order of path.
     pub files: Vec<File>,
     pub revision: Revision,
+    /// Revisions of different cells do not compare.
+    pub cell: u64,
 }
 
 #[derive(Clone, Debug)]
 pub enum Condition {
     Absent(String),
     Unchanged(String, Revision),
+}
+
+impl Condition {
+    pub fn path(&self) -> &str {
+        self.expectation().0
+    }
+
+    pub(crate) fn expectation(&self) -> (&str, Option<Revision>) {
+        match self {
+            Self::Absent(path) => (path, None),
+            Self::Unchanged(path, revision) => (path, Some(*revision)),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -52,6 +69,10 @@ pub enum Error {
     /// Nothing was changed.
     #[error("{0} is larger than a Chubby file may be")]
     TooLarge(String),
+    #[error(transparent)]
+    Format(#[from] FormatError),
+    #[error("a running node, at {0}, has a copy of this data folder; give each node its own, starting empty")]
+    Twin(Address),
     /// A commit may or may not have happened. Read before trying again.
     #[error("Chubby is unavailable: {0}")]
     Unavailable(String),
@@ -80,4 +101,20 @@ pub trait Cell: Send + Sync + 'static {
     async fn renew_session(&self, session: SessionId) -> Result<()>;
 
     async fn close_session(&self, session: SessionId) -> Result<()>;
+}
+
+impl dyn Cell {
+    /// Gives the file's contents, which are `proposal` if nobody has written it yet.
+    pub async fn agree_on(&self, path: &str, proposal: Bytes) -> Result<Bytes> {
+        loop {
+            if let Some(file) = self.read(path).await? {
+                return Ok(file.contents);
+            }
+            let write = Change::Write(path.into(), proposal.clone());
+            match self.commit(vec![Condition::Absent(path.into())], vec![write]).await {
+                Err(Error::Conflict(_)) => {}
+                outcome => return outcome.map(|_| proposal),
+            }
+        }
+    }
 }

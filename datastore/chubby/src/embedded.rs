@@ -116,12 +116,9 @@ impl Shared {
 
 impl Tree {
     fn check(&self, condition: &Condition) -> Result<()> {
-        let (path, expected) = match condition {
-            Condition::Absent(path) => (path, None),
-            Condition::Unchanged(path, revision) => (path, Some(*revision)),
-        };
+        let (path, expected) = condition.expectation();
         let found = self.files.get(path).map(|file| file.revision);
-        (found == expected).then_some(()).ok_or_else(|| Error::Conflict(path.clone()))
+        (found == expected).then_some(()).ok_or_else(|| Error::Conflict(path.into()))
     }
 
     fn apply(&mut self, revision: Revision, changes: Vec<Change>) {
@@ -159,7 +156,7 @@ impl Cell for EmbeddedCell {
         self.with_tree(|tree| {
             let from_prefix = tree.files.range(prefix.to_owned()..).map(|(_, file)| file);
             let files = from_prefix.take_while(|file| file.path.starts_with(prefix)).cloned().collect();
-            Listing { files, revision: tree.revision }
+            Listing { files, revision: tree.revision, cell: 0 }
         })
         .await
     }

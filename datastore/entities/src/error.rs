@@ -1,9 +1,11 @@
 use gale_machine::FormatError;
+use gale_network::CallError;
+use serde::{Deserialize, Serialize};
 
 use crate::IndexDefinition;
 
 /// After any error but `OutcomeUnknown`, nothing was written.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum Error {
     /// Run the transaction again.
     #[error("another transaction is using the same entities")]
@@ -27,6 +29,9 @@ pub enum Error {
     /// Try again later.
     #[error("storage is unavailable: {0}")]
     Unavailable(String),
+    /// The coordinator is on another node by now. Handles follow it, so their callers never see this.
+    #[error("storage is unavailable: {0}")]
+    Moved(String),
     /// Trying again will not help.
     #[error("{0}")]
     Damaged(String),
@@ -36,6 +41,13 @@ pub enum Error {
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    /// For a call that does no harm when it is made twice.
+    pub(crate) fn into_repeatable(self) -> Self {
+        if let Self::OutcomeUnknown(cause) = self { Self::Moved(cause) } else { self }
+    }
+}
 
 pub(crate) fn require(condition: bool, otherwise: impl FnOnce() -> String) -> Result<()> {
     if condition { Ok(()) } else { Err(Error::Invalid(otherwise())) }
@@ -47,9 +59,20 @@ impl From<gale_bigtable::Error> for Error {
         match error {
             Invalid(cause) => Self::Invalid(cause),
             DiskFull => Self::DiskFull,
-            Unavailable(cause) => Self::Unavailable(cause),
+            Unavailable(cause) | Elsewhere(cause) => Self::Unavailable(cause),
+            Scattered => Self::Unavailable(error.to_string()),
+            Deposed => Self::Moved(error.to_string()),
             Damaged(cause) => Self::Damaged(cause),
             OutcomeUnknown(cause) => Self::OutcomeUnknown(cause),
+        }
+    }
+}
+
+impl From<CallError> for Error {
+    fn from(error: CallError) -> Self {
+        match error {
+            CallError::Undelivered(cause) => Self::Moved(cause),
+            CallError::Unanswered(cause) => Self::OutcomeUnknown(cause),
         }
     }
 }

@@ -3,31 +3,33 @@
 //! Each database has a coordinator, which holds its locks and hands out its timestamps. A commit
 //! writes entities and their index entries as one batch, so indexes are never behind.
 
+mod client;
 mod coordinator;
-mod database;
 mod error;
 mod gql;
 mod index;
 mod key;
 mod limits;
+mod live;
 mod locks;
 mod mask;
 mod ordered;
 mod owner;
 mod query;
-mod reader;
 mod rows;
+mod service;
 #[cfg(test)]
 mod tests;
 mod timeline;
 mod transaction;
 mod value;
+mod view;
 mod write;
 
-pub use database::{Database, Datastore};
+pub use client::{Database, Datastore, IndexState, IndexStatus, Indexes, Reader, Transaction};
 pub use error::{Error, Result};
 pub use gql::{Binding, Gql, Statement};
-pub use index::{IndexDefinition, IndexState, IndexStatus, Indexes, MissingIndexes};
+pub use index::{IndexDefinition, MissingIndexes};
 pub use key::{Element, Id, KEY_PROPERTY, Key};
 pub use limits::{ANSWER_BYTES, KEYS_PER_LOOKUP_MAX, NESTING_MAX, is_reserved};
 pub use mask::Mask;
@@ -36,7 +38,5 @@ pub use query::{
     Aggregates, Aggregation, Cost, Direction, Distance, FILTER_NESTING_MAX, Filter, Function, More, Nearest,
     Operator, Order, Query, Results, Row, Select,
 };
-pub use reader::Reader;
-pub use transaction::Transaction;
 pub use value::{Datum, Entity, Properties, VECTOR_MEANING, Value, Versioned};
 pub use write::{Action, Change, Committed, Condition, Enclosure, Mutation, OnConflict, Outcome, Transform};

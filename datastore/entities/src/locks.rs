@@ -111,6 +111,8 @@ impl Locks {
 
     /// The youngest holder, or one as old as an earlier [`first_attempt`](Holder::first_attempt).
     pub fn holder(self: &Arc<Self>, first_attempt: Option<u64>) -> Holder {
+        // By the clock, so that ages from different nodes compare.
+        self.attempts.fetch_max(self.clock.now() as u64, Relaxed);
         let attempt = self.attempts.fetch_add(1, Relaxed);
         let age = Age { first_attempt: first_attempt.unwrap_or(attempt), attempt };
         let now = self.clock.elapsed();

@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use serde::{Deserialize, Serialize};
+
 use crate::error::require;
 use crate::{Datum, Error, KEY_PROPERTY, NESTING_MAX, Properties, Result, Value, limits};
 
 const PATHS_MAX: usize = 20_000;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Mask(BTreeMap<String, Part>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 enum Part {
     Whole,
     Inside(Mask),

@@ -1,15 +1,18 @@
-//! What an app's databases share: their composite indexes.
+//! What an app's databases share: their composite indexes, and the node that coordinates them.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use gale_bigtable::Table;
-use parking_lot::Mutex;
+use gale_bigtable::{Home, Sealed, Table};
 use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
 
-use crate::MissingIndexes;
 use crate::coordinator::Coordinator;
 use crate::index::Catalog;
+use crate::live::Live;
+use crate::rows::Layout;
+use crate::service::DatabaseName;
+use crate::write::redo;
+use crate::{Error, MissingIndexes, Result};
 
 /// It is not a valid database id.
 pub const SERVICES_DATABASE: &str = "(services)";
@@ -18,54 +21,82 @@ pub const SERVICES_DATABASE: &str = "(services)";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct OwnerId(pub u64);
 
+/// Those whose first row this node has.
+pub struct Owners {
+    pub table: Table,
+    missing_indexes: MissingIndexes,
+    by_epoch: Live<(OwnerId, u64), Owner>,
+}
+
+impl Owners {
+    pub fn new(table: Table, missing_indexes: MissingIndexes) -> Self {
+        Self { table, missing_indexes, by_epoch: Live::default() }
+    }
+
+    pub fn coordinator(&self, name: &DatabaseName) -> Result<Arc<Coordinator>> {
+        let home = Home::of(&self.table, &Layout::owner_prefix(name.owner));
+        let home = home.ok_or_else(|| Error::Moved("the database is between nodes".into()))?;
+        let owner = self.by_epoch.get_or_start((name.owner, home.epoch()), || Owner {
+            id: name.owner,
+            table: self.table.clone(),
+            home,
+            catalog: Catalog::default(),
+            missing_indexes: self.missing_indexes.clone(),
+            coordinators: Live::default(),
+            taken_over: OnceCell::new(),
+        });
+        Ok(owner.coordinator(&name.database))
+    }
+
+    pub fn is_running(&self, owner: OwnerId) -> bool {
+        self.by_epoch.has_key(|(id, _)| *id == owner)
+    }
+}
+
 pub struct Owner {
     pub id: OwnerId,
     pub table: Table,
+    pub home: Home,
     pub catalog: Catalog,
     pub missing_indexes: MissingIndexes,
     coordinators: Live<String, Coordinator>,
+    taken_over: OnceCell<()>,
 }
 
 impl Owner {
-    pub fn new(id: OwnerId, table: Table, missing_indexes: MissingIndexes) -> Self {
-        Self { id, table, catalog: Catalog::default(), missing_indexes, coordinators: Live::default() }
-    }
-
     pub fn coordinator(self: &Arc<Self>, database: &str) -> Arc<Coordinator> {
         let start = || Coordinator::new(self.clone(), database);
         self.coordinators.get_or_start(database.into(), start)
     }
 
+    /// Settles what earlier coordinators left. No row may be read before.
+    pub async fn take_over(&self) -> Result<()> {
+        let settle = || async {
+            let is_spread = self.home.fence_predecessors().await?;
+            if is_spread { redo::replay(self).await } else { Ok(()) }
+        };
+        self.taken_over.get_or_try_init(settle).await.copied()
+    }
+
+    /// What was read before this succeeds was current.
+    pub async fn confirm(&self) -> Result<()> {
+        self.home.confirm().await.map_err(|error| Error::Moved(error.to_string()))
+    }
+
+    /// For a batch that is no commit, and does no harm if it lands twice, late or in part.
+    pub async fn write_in_parts(&self, batch: impl Into<Sealed>) -> Result<()> {
+        let (batch, bigtable) = (batch.into(), self.table.bigtable());
+        let mut patience = bigtable.cluster().patience();
+        loop {
+            let outcome = bigtable.write_in_parts(batch.clone()).await;
+            let Err(gale_bigtable::Error::OutcomeUnknown(cause)) = outcome else { return Ok(outcome?) };
+            if !patience.wait().await {
+                return Err(Error::Unavailable(cause));
+            }
+        }
+    }
+
     pub fn forget_answers(&self) {
-        let coordinators: Vec<_> = self.coordinators.0.lock().values().filter_map(Weak::upgrade).collect();
-        coordinators.iter().for_each(|coordinator| coordinator.recent_answers.forget());
-    }
-}
-
-/// At most one value for each key, which lasts as long as someone holds it.
-pub struct Live<K, V>(Mutex<HashMap<K, Weak<V>>>);
-
-impl<K, V> Default for Live<K, V> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<K: Eq + std::hash::Hash, V> Live<K, V> {
-    pub fn contains(&self, key: &K) -> bool {
-        self.0.lock().get(key).is_some_and(|value| value.strong_count() > 0)
-    }
-
-    pub fn get_or_start(&self, key: K, start: impl FnOnce() -> V) -> Arc<V> {
-        let mut values = self.0.lock();
-        if let Some(value) = values.get(&key).and_then(Weak::upgrade) {
-            return value;
-        }
-        if values.len() == values.capacity() {
-            values.retain(|_, value| value.strong_count() > 0);
-        }
-        let value = Arc::new(start());
-        values.insert(key, Arc::downgrade(&value));
-        value
+        self.coordinators.values().iter().for_each(|coordinator| coordinator.recent_answers.forget());
     }
 }

@@ -8,7 +8,8 @@
 //! owner:u64 database 'C' index:u64 namespace [ancestor] value* path  a composite index
 //! owner:u64 database 'M' name                                        a high-water mark
 //! owner:u64 database 'R' count:u64                                   an id that a user reserved
-//! owner:u64 00 00                                                    the list of composite indexes
+//! owner:u64                                                          the list of composite indexes
+//! owner:u64 00 00 id:u64                                             a commit's redo record
 //! ```
 //!
 //! A cell's timestamp is its commit's, and an empty cell means "deleted".
@@ -22,11 +23,14 @@ use crate::{Direction, Error, Key, OwnerId, Result, ordered};
 
 pub const VERSIONS: Column = Column::unqualified(1);
 pub const MARKS: Column = Column::unqualified(2);
+pub const REDO: Column = Column::unqualified(3);
+/// Longer than a write of the record can be on its way.
+const REDO_DELETION_KEPT: Duration = Duration::from_secs(60);
 const SNAPSHOT_WINDOW: Duration = Duration::from_secs(3600);
 /// A coordinator reads a mark before anything else, so this version covers the row keys too.
 const MARK_FORMAT: Format = Format { name: "Datastore database", version: 1 };
 
-pub fn families() -> [Family; 2] {
+pub fn families() -> [Family; 3] {
     [
         Family {
             id: VERSIONS.family,
@@ -34,6 +38,7 @@ pub fn families() -> [Family; 2] {
             retention: Retention::Snapshots(SNAPSHOT_WINDOW),
         },
         Family { id: MARKS.family, name: "marks".into(), retention: Retention::Newest },
+        Family { id: REDO.family, name: "redo".into(), retention: Retention::Snapshots(REDO_DELETION_KEPT) },
     ]
 }
 
@@ -76,7 +81,7 @@ impl Layout {
         owner.0.to_be_bytes()
     }
 
-    pub fn index_list(owner: OwnerId) -> Vec<u8> {
+    pub fn redo_records(owner: OwnerId) -> Vec<u8> {
         [&Self::owner_prefix(owner)[..], &[0, 0]].concat()
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use gale_machine::Micros;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use crate::error::require;
@@ -37,10 +38,11 @@ pub struct Stamp {
 }
 
 /// A moment before which nothing will change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Snapshot {
     pub time: Micros,
-    /// No commit lies between this and `time`, so snapshots of one version hold the same.
+    /// No commit lies between this and `time`, so snapshots of one version hold the same. It is
+    /// under the durable ceiling, so that holds under later coordinators too, whatever their clocks say.
     pub version: Micros,
 }
 
@@ -66,19 +68,19 @@ impl Timeline {
         }
     }
 
-    /// Its writer is told to read before it tries again, so from now on reads wait for its fate.
-    pub fn doubt(&self, stamp: &Stamp) {
+    /// Its writer is answered before it is visible, so from now on reads wait for its fate.
+    pub fn announce(&self, stamp: &Stamp) {
         let mut state = self.state.lock();
         state.newest_finished = state.newest_finished.max(stamp.timestamp);
     }
 
     /// The commit is visible by now, or never will be.
-    pub fn finish(&self, stamp: Stamp, known_durable: bool) {
+    pub fn finish(&self, stamp: Stamp, is_durable: bool) {
         let mut state = self.state.lock();
         state.pending.remove(&stamp.timestamp);
-        state.newest_finished = state.newest_finished.max(stamp.timestamp);
-        if let Some(ceiling) = stamp.new_ceiling.filter(|_| known_durable) {
-            state.durable_ceiling = state.durable_ceiling.max(ceiling);
+        if is_durable {
+            state.newest_finished = state.newest_finished.max(stamp.timestamp);
+            state.durable_ceiling = state.durable_ceiling.max(stamp.new_ceiling.unwrap_or(Micros::MIN));
         }
         drop(state);
         self.commit_finished.notify_waiters();

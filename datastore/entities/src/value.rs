@@ -17,14 +17,14 @@ const LARGE_FOOTPRINT_BYTES: usize = 16 << 10;
 
 pub type Properties = Vec<(String, Datum)>;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entity {
     pub key: Key,
     pub properties: Properties,
 }
 
 /// An entity as it was read.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Versioned {
     pub entity: Entity,
     /// The time of the commit that last changed it. Zero where only an index was read.

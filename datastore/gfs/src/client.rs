@@ -1,65 +1,83 @@
-//! The client: opens files at the master, and reads them at the chunkservers.
+//! A node's part in the file system, and what the layers above call.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
-use gale_chubby::{Sequencer, Session};
-use gale_machine::{BackgroundTask, Disk};
+use futures_util::future::BoxFuture;
+use gale_chubby::{Cell, Cluster, Sequencer};
+use gale_machine::{BackgroundTask, Clock, Disk, random_id};
+use gale_network::{Network, Offer};
+use tokio::sync::mpsc;
 
-use crate::chunkserver::Chunkserver;
-use crate::master::Master;
-use crate::protocol::{Located, MasterService, Peers};
-use crate::{Error, FileWriter, Inventory, Result, Urgency};
+use crate::chunkserver::{Chunkserver, identity};
+use crate::protocol::{ChunkService, MasterService, WriterEpoch};
+use crate::{Bucket, Error, FileReader, FileStatus, FileWriter, Health, Inventory, Result, Urgency, master};
 
-const HEARTBEAT_EVERY: Duration = Duration::from_secs(10);
+/// Where a node keeps chunks.
+pub struct Storage {
+    pub disk: Arc<dyn Disk>,
+    pub inventory: Inventory,
+    pub rack: Option<String>,
+    pub bucket: Option<Bucket>,
+}
 
 /// Paths start with `/`. Folders are only prefixes.
 #[derive(Clone)]
 pub struct Gfs {
-    pub(crate) master: Arc<dyn MasterService>,
-    pub(crate) peers: Arc<Peers>,
-    pub(crate) whole: Option<Arc<OneNode>>,
+    pub(crate) client: Arc<Client>,
+    _running: Arc<([BackgroundTask; 2], Offer)>,
 }
 
-/// All of a file system that lives in this process.
-pub(crate) struct OneNode {
-    master: Arc<Master>,
-    server: Chunkserver,
-    _heartbeats: BackgroundTask,
+pub(crate) struct Client {
+    pub cluster: Cluster,
+    pub chunkserver: Chunkserver,
+}
+
+impl Storage {
+    pub fn on(disk: Arc<dyn Disk>) -> Self {
+        Self { disk, inventory: Inventory::default(), rack: None, bucket: None }
+    }
 }
 
 impl Gfs {
-    /// Runs the master and one chunkserver in this process, with one replica of each chunk.
-    pub async fn on_one_node(
-        session: &Session,
-        mastership: Sequencer,
-        disk: Arc<dyn Disk>,
-        inventory: Inventory,
-    ) -> Result<Self> {
-        let peers = Arc::new(Peers::default());
-        let master = Arc::new(Master::new(session, mastership, peers.clone(), 1));
-        let server = Chunkserver::open(disk, inventory, master.installation().await?).await?;
-        peers.add(server.id(), Arc::new(server.clone()));
-        server.send_heartbeat(&*master).await?;
-        let _heartbeats = BackgroundTask::spawn(keep_sending_heartbeats(server.clone(), master.clone()));
-        Ok(Self {
-            master: master.clone(),
-            peers,
-            whole: Some(Arc::new(OneNode { master, server, _heartbeats })),
-        })
+    /// The Chubby file that tells one installation from another.
+    pub const INSTALLATION_PATH: &str = identity::INSTALLATION_PATH;
+
+    /// For a stopped node's disk, whose cell has been copied whole into another.
+    pub fn forget_cell(disk: &dyn Disk) -> Result<()> {
+        identity::forget_witnessed(disk)
     }
 
-    /// On one node, frees the space of deleted files at once. Nobody may be reading one.
-    pub async fn collect_garbage_now(&self) -> Result<()> {
-        let Some(whole) = &self.whole else { return Ok(()) };
-        whole.master.waive_grace_once();
-        whole.server.send_heartbeat(&*whole.master).await
+    /// Starts a chunkserver, joins the cluster as its disk, and runs the master whenever it leads.
+    pub async fn start(
+        cell: Arc<dyn Cell>,
+        clock: Arc<dyn Clock>,
+        network: Arc<Network>,
+        mut storage: Storage,
+    ) -> Result<Self> {
+        let rack = storage.rack.take();
+        let chunkserver = Chunkserver::open(cell.clone(), network.clone(), storage).await?;
+        let offer = network.offer::<dyn ChunkService>(Arc::new(chunkserver.clone()));
+        let cluster = Cluster::join(cell, clock, network, chunkserver.node(), rack).await?;
+        let client = Arc::new(Client { cluster, chunkserver });
+        let (outcomes, mut first_outcome) = mpsc::channel(1);
+        let host = client.clone();
+        let tasks = [
+            client.cluster.in_each_tenure(move |tenure| master::run(host.clone(), tenure, outcomes.clone())),
+            BackgroundTask::spawn(client.chunkserver.clone().keep_scrubbing()),
+        ];
+        if client.cluster.is_alone() {
+            first_outcome.recv().await.transpose()?;
+        }
+        Ok(Self { client, _running: Arc::new((tasks, offer)) })
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.client.cluster
     }
 
     /// About how much can be written before the disks are full.
     pub async fn room_bytes(&self) -> Result<u64> {
-        self.master.room_bytes().await
+        self.client.ask_master(|master| master.room_bytes()).await
     }
 
     /// With `fence`, the file is created only while that lock is held.
@@ -69,88 +87,72 @@ impl Gfs {
         fence: Option<&Sequencer>,
         urgency: Urgency,
     ) -> Result<FileWriter> {
-        let epoch = self.master.create(path, fence).await?;
-        Ok(FileWriter::new(self.clone(), path, epoch, urgency))
+        // Random, so that the writer of a deleted file cannot write to a new one of the same name.
+        let epoch = WriterEpoch(random_id());
+        self.client.ask_master(|master| master.create(path.into(), epoch, fence.cloned())).await?;
+        Ok(FileWriter::new(self.client.clone(), path, epoch, urgency))
     }
 
     /// Reads what is sealed by now: all of the file, if its writer has finished.
     pub async fn open(&self, path: &str) -> Result<FileReader> {
-        Ok(FileReader {
-            path: path.into(),
-            chunks: self.master.locate(path).await?,
-            peers: self.peers.clone(),
-        })
+        let chunks =
+            self.client.ask_master(|master| master.locate(path.into(), self.cluster().node())).await?;
+        Ok(FileReader::new(self.client.clone(), path, chunks))
     }
 
     /// Stops the file's writer for good. The reader sees every append that was acknowledged.
     pub async fn take_over(&self, path: &str) -> Result<FileReader> {
-        self.master.take_over(path).await?;
+        self.client.ask_master(|master| master.take_over(path.into())).await?;
         self.open(path).await
     }
 
     /// In order of path.
     pub async fn list(&self, prefix: &str) -> Result<Vec<String>> {
-        self.master.list(prefix).await
+        self.client.ask_master(|master| master.list(prefix.into())).await
     }
 
     /// Readers that are open keep working for a minute. Deleting nothing succeeds.
     pub async fn delete(&self, path: &str) -> Result<()> {
-        self.master.delete(path).await
+        self.client.ask_master(|master| master.delete(path.into())).await
+    }
+
+    pub async fn describe(&self, prefix: &str) -> Result<Vec<FileStatus>> {
+        self.client.ask_master(|master| master.describe(prefix.into())).await
+    }
+
+    pub async fn health(&self) -> Result<Health> {
+        self.client.ask_master(|master| master.health()).await
+    }
+
+    /// Reads every replica, and mends what it can. Gives the health before and after the mending.
+    pub async fn check(&self) -> Result<(Health, Health)> {
+        self.client.ask_master(|master| master.verify()).await?;
+        let before = self.health().await?;
+        self.client.ask_master(|master| master.repair()).await?;
+        Ok((before, self.health().await?))
+    }
+
+    /// Accepts the cell as it is now. The chunks that it does not name are then deleted.
+    pub async fn resume_collection(&self) -> Result<()> {
+        self.client.ask_master(|master| master.resume_collection()).await
     }
 }
 
-async fn keep_sending_heartbeats(server: Chunkserver, master: Arc<Master>) {
-    loop {
-        tokio::time::sleep(HEARTBEAT_EVERY).await;
-        if let Err(error) = server.send_heartbeat(&*master).await {
-            tracing::warn!("the chunkserver's heartbeat failed: {error}");
-        }
-    }
-}
-
-pub struct FileReader {
-    path: String,
-    chunks: Vec<Located>,
-    peers: Arc<Peers>,
-}
-
-impl FileReader {
-    pub fn size(&self) -> u64 {
-        self.chunks.iter().map(|chunk| u64::from(chunk.length)).sum()
-    }
-
-    /// Gives exactly `length` bytes, whose checksums were verified.
-    pub async fn read(&self, offset: u64, length: usize) -> Result<Bytes> {
-        let end = offset.checked_add(length as u64).filter(|&end| end <= self.size());
-        let end =
-            end.ok_or_else(|| Error::Damaged(format!("{} has no {length} bytes at {offset}", self.path)))?;
-        let mut joined = BytesMut::new();
-        let mut chunk_start = 0;
-        for chunk in &self.chunks {
-            let chunk_end = chunk_start + u64::from(chunk.length);
-            let (from, to) = (offset.max(chunk_start), end.min(chunk_end));
-            if from < to {
-                let piece = self.read_chunk(chunk, (from - chunk_start) as u32, (to - from) as u32).await?;
-                if piece.len() == length {
-                    return Ok(piece);
-                }
-                joined.extend_from_slice(&piece);
-            }
-            chunk_start = chunk_end;
-        }
-        Ok(joined.freeze())
-    }
-
-    async fn read_chunk(&self, located: &Located, offset: u32, length: u32) -> Result<Bytes> {
-        let mut failure = None;
-        for &disk in &located.disks {
-            match async { self.peers.get(disk)?.read(located.chunk, offset, length).await }.await {
-                Ok(bytes) => return Ok(bytes),
-                Err(error) => failure = Some(error),
+impl Client {
+    /// Waits through a change of master.
+    pub async fn ask_master<T>(
+        &self,
+        call: impl for<'a> Fn(&'a dyn MasterService) -> BoxFuture<'a, Result<T>>,
+    ) -> Result<T> {
+        let mut patience = self.cluster.patience();
+        loop {
+            let failure = match async { call(&*self.cluster.leader::<dyn MasterService>()?).await }.await {
+                Err(failure @ Error::Unavailable(_)) => failure,
+                outcome => return outcome,
+            };
+            if !patience.wait().await {
+                return Err(failure);
             }
         }
-        Err(failure.unwrap_or_else(|| {
-            Error::Damaged(format!("no disk has chunk {} of {}", located.chunk.handle, self.path))
-        }))
     }
 }

@@ -1,6 +1,8 @@
 use gale_machine::FormatError;
+use gale_network::CallError;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum Error {
     #[error("the GFS file {0} does not exist")]
     NotFound(String),
@@ -15,12 +17,9 @@ pub enum Error {
     /// Trying again will not help.
     #[error("stored data is damaged: {0}")]
     Damaged(String),
-    #[error(transparent)]
-    Format(#[from] FormatError),
-    #[error(
-        "the chunks on this disk belong to another installation than the Chubby cell does; restore the data folder as a whole"
-    )]
-    ForeignDisk,
+    /// The node cannot start as it is set up.
+    #[error("{0}")]
+    Refused(String),
     /// A change may or may not have happened.
     #[error("{0}")]
     Unavailable(String),
@@ -30,6 +29,24 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 impl From<gale_chubby::Error> for Error {
     fn from(error: gale_chubby::Error) -> Self {
+        match error {
+            gale_chubby::Error::Format(_) | gale_chubby::Error::Twin(_) => Self::Refused(error.to_string()),
+            _ => Self::Unavailable(error.to_string()),
+        }
+    }
+}
+
+impl From<FormatError> for Error {
+    fn from(error: FormatError) -> Self {
+        match error {
+            FormatError::Unknown { .. } => Self::Refused(error.to_string()),
+            FormatError::Damaged { .. } => Self::Damaged(error.to_string()),
+        }
+    }
+}
+
+impl From<CallError> for Error {
+    fn from(error: CallError) -> Self {
         Self::Unavailable(error.to_string())
     }
 }

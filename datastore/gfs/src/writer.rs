@@ -1,17 +1,21 @@
 //! A file's one writer. It orders the appends and sends each to all replicas at once. When one
 //! fails, it has the chunk sealed, and goes on in a new chunk from the sealed length.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use futures_util::future::join_all;
+use gale_chubby::NodeId;
 
-use crate::protocol::{CHUNK_BYTES_MAX, Located, WriterEpoch};
-use crate::{Error, Gfs, Result, Urgency};
+use crate::client::Client;
+use crate::protocol::{CHUNK_BYTES_MAX, ChunkHandle, Site, Wish, WriterEpoch};
+use crate::{Error, Result, Urgency};
 
-/// How many chunks in a row may fail under one append.
-const FAILED_CHUNKS_MAX: u32 = 3;
+/// How many chunks may fail under one append.
+const FAILED_CHUNKS_MAX: u32 = 4;
 
 pub struct FileWriter {
-    gfs: Gfs,
+    client: Arc<Client>,
     path: String,
     epoch: WriterEpoch,
     urgency: Urgency,
@@ -22,14 +26,20 @@ pub struct FileWriter {
 
 enum Tail {
     Sealed,
-    Open(Located),
+    Open(OpenChunk),
     /// The master or some replica may be ahead of what this writer knows.
     InDoubt,
 }
 
+struct OpenChunk {
+    handle: ChunkHandle,
+    length: u32,
+    sites: Vec<Site>,
+}
+
 impl FileWriter {
-    pub(crate) fn new(gfs: Gfs, path: &str, epoch: WriterEpoch, urgency: Urgency) -> Self {
-        Self { gfs, path: path.into(), epoch, urgency, size: 0, tail: Tail::Sealed }
+    pub(crate) fn new(client: Arc<Client>, path: &str, epoch: WriterEpoch, urgency: Urgency) -> Self {
+        Self { client, path: path.into(), epoch, urgency, size: 0, tail: Tail::Sealed }
     }
 
     pub fn size(&self) -> u64 {
@@ -40,18 +50,19 @@ impl FileWriter {
     /// `data` may be in the file: `settle` says how much.
     pub async fn append(&mut self, data: Bytes) -> Result<()> {
         let start = self.settle().await?;
-        let mut failed_chunks = 0;
+        let (mut failed_chunks, mut failed_nodes) = (0, Vec::new());
         loop {
             let rest = data.slice((self.size - start) as usize..);
             if rest.is_empty() {
                 return Ok(());
             }
-            if let Err(error) = self.append_some(rest).await {
+            let open = self.take_chunk_with_room(&failed_nodes).await?;
+            if let Err(error) = self.append_to(open, rest, &mut failed_nodes).await {
                 failed_chunks += 1;
-                if error == Error::DiskFull || failed_chunks == FAILED_CHUNKS_MAX {
+                if matches!(self.tail, Tail::Open(_)) || failed_chunks == FAILED_CHUNKS_MAX {
                     return Err(error);
                 }
-                tracing::warn!("sealing a chunk of {} early: {error}", self.path);
+                tracing::info!("sealing a chunk of {} early: {error}", self.path);
                 self.settle().await?;
             }
         }
@@ -72,7 +83,7 @@ impl FileWriter {
 
     async fn seal(&mut self) -> Result<()> {
         self.tail = Tail::InDoubt;
-        let size = self.gfs.master.seal(&self.path, self.epoch).await?;
+        let size = self.client.ask_master(|master| master.seal(self.path.clone(), self.epoch)).await?;
         if size < self.size {
             return Err(Error::Damaged(format!(
                 "{} was sealed at {size} of its {} bytes",
@@ -83,18 +94,26 @@ impl FileWriter {
         Ok(())
     }
 
-    async fn append_some(&mut self, data: Bytes) -> Result<()> {
-        let mut open = self.take_chunk_with_room().await?;
+    async fn append_to(&mut self, mut open: OpenChunk, data: Bytes, failed: &mut Vec<NodeId>) -> Result<()> {
         let piece = data.slice(..data.len().min((CHUNK_BYTES_MAX - open.length) as usize));
-        let append = async |disk| {
-            self.gfs.peers.get(disk)?.append(open.chunk, open.length, piece.clone(), self.urgency).await
-        };
-        let outcomes = join_all(open.disks.iter().copied().map(append)).await;
-        if outcomes.iter().all(|outcome| *outcome == Err(Error::DiskFull)) {
+        let network = self.client.cluster.network();
+        let appends = open.sites.iter().map(|site| {
+            site.ask(network, |server| server.append(open.handle, open.length, piece.clone(), self.urgency))
+        });
+        let outcomes = join_all(appends).await;
+        // With no other disk to go to, a new chunk would not help.
+        if network.is_alone() && outcomes == [Err(Error::DiskFull)] {
             self.tail = Tail::Open(open);
             return Err(Error::DiskFull);
         }
-        outcomes.into_iter().collect::<Result<()>>()?;
+        // A replica that the master has sealed is no reason to shun its node.
+        let is_at_fault = |outcome: &Result<()>| !matches!(outcome, Ok(()) | Err(Error::Fenced(_)));
+        let failures = open.sites.iter().zip(&outcomes).filter(|(_, outcome)| is_at_fault(outcome));
+        failed.extend(failures.map(|(site, _)| site.node));
+        outcomes.into_iter().collect::<Result<()>>().map_err(|error| match error {
+            Error::Fenced(chunk) => Error::Unavailable(format!("{chunk} takes no more appends")),
+            other => other,
+        })?;
         open.length += piece.len() as u32;
         self.size += piece.len() as u64;
         self.tail = Tail::Open(open);
@@ -102,17 +121,19 @@ impl FileWriter {
     }
 
     /// Leaves the tail in doubt, until the caller has heard from every replica.
-    async fn take_chunk_with_room(&mut self) -> Result<Located> {
-        match std::mem::replace(&mut self.tail, Tail::InDoubt) {
-            Tail::Open(open) if open.length < CHUNK_BYTES_MAX => return Ok(open),
-            Tail::Open(_) | Tail::InDoubt => self.seal().await?,
-            Tail::Sealed => {}
+    async fn take_chunk_with_room(&mut self, avoid: &[NodeId]) -> Result<OpenChunk> {
+        if let Tail::Open(open) = std::mem::replace(&mut self.tail, Tail::Sealed)
+            && open.length < CHUNK_BYTES_MAX
+        {
+            self.tail = Tail::InDoubt;
+            return Ok(open);
         }
+        // Until something is appended, any chunk that the master adds is empty.
+        let wish = Wish { near: self.client.cluster.node(), avoid: avoid.into(), urgency: self.urgency };
+        let added =
+            self.client.ask_master(|master| master.add_chunk(self.path.clone(), self.epoch, wish.clone()));
+        let (handle, sites) = added.await?;
         self.tail = Tail::InDoubt;
-        let added = self.gfs.master.add_chunk(&self.path, self.epoch, self.urgency).await;
-        if matches!(added, Err(Error::DiskFull)) {
-            self.tail = Tail::Sealed;
-        }
-        added
+        Ok(OpenChunk { handle, length: 0, sites })
     }
 }

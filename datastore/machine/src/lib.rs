@@ -13,7 +13,7 @@ pub use disk::{Disk, DiskFile, LocalDisk, write_atomically};
 pub use format::{Format, FormatError};
 pub use scratch_disk::ScratchDisk;
 pub use simulated_disk::SimulatedDisk;
-pub use task::{BackgroundTask, blocking};
+pub use task::{BackgroundTask, blocking, uninterrupted};
 
 /// An unguessable number, for ids that must not collide across nodes or restarts.
 pub fn random_id() -> u64 {

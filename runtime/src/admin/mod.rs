@@ -1,5 +1,6 @@
 //! The admin API, which the CLI calls. Everything but `/healthz` needs the token.
 
+mod cluster;
 mod cron;
 mod handlers;
 mod mail;
@@ -58,6 +59,12 @@ pub fn service(
         .route("/api/v1/apps/{app}/cron.yaml", put(cron::declare))
         .route("/api/v1/apps/{app}/queue.yaml", put(queues::declare))
         .route("/api/v1/users", get(users::list).post(users::change))
+        .route("/api/v1/cluster", get(cluster::status))
+        .route("/api/v1/cluster/drain", post(cluster::drain))
+        .route("/api/v1/gfs/files", get(cluster::gfs_files))
+        .route("/api/v1/gfs/check", post(cluster::check_gfs))
+        .route("/api/v1/chubby/files", get(cluster::chubby_files))
+        .route("/api/v1/chubby/file", get(cluster::chubby_file))
         .route_layer(guards)
         .merge(service_routes)
         // So that the CLI needs only one address. It has a guard of its own.

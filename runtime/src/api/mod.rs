@@ -1,6 +1,7 @@
 //! The admin API's messages and limits, which the node and the CLI share.
 
 mod background;
+mod cluster;
 
 use std::collections::BTreeMap;
 
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Digest;
 pub use background::*;
+pub use cluster::*;
 
 pub const FILES_MAX: usize = 20_000;
 pub const FILE_BYTES_MAX: u64 = 256 << 20;

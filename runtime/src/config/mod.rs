@@ -1,6 +1,7 @@
 //! `gale.toml`: the operator's ceilings, the sizes of the pool and its queues, and the services.
 
 mod services;
+mod storage;
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -13,10 +14,12 @@ use gale_services::users::User;
 use serde::{Deserialize, Deserializer, de};
 
 use services::{AppConfig, FetchConfig, MailConfig, UsersConfig};
+use storage::{BucketConfig, EtcdConfig};
 
 /// Each takes 16 GiB of address space, of which a process has 128 TiB.
 const INSTANCES_MAX: u32 = 4096;
 const MEMORY_MIN: ByteSize = ByteSize::mib(16);
+const TABLET_MIN: ByteSize = ByteSize::kib(64);
 /// For a machine that does not say how much it has.
 const MEMORY_ASSUMED: ByteSize = ByteSize::gib(4);
 const DEFAULT_CACHE_MAX: ByteSize = ByteSize::gib(1);
@@ -50,6 +53,11 @@ pub struct Config {
     pub(crate) compile_timeout: Duration,
     #[serde(deserialize_with = "size")]
     pub(crate) compile_memory: ByteSize,
+    #[serde(deserialize_with = "size")]
+    tablet_size: Option<ByteSize>,
+    pub(crate) rack: Option<String>,
+    pub(crate) etcd: EtcdConfig,
+    pub(crate) bucket: Option<BucketConfig>,
     pub(crate) fetch: FetchConfig,
     pub(crate) mail: MailConfig,
     pub(crate) users: UsersConfig,
@@ -74,6 +82,10 @@ impl Default for Config {
             drain_timeout: Duration::from_secs(30),
             compile_timeout: Duration::from_secs(300),
             compile_memory: ByteSize::gib(4),
+            tablet_size: None,
+            rack: None,
+            etcd: EtcdConfig::default(),
+            bucket: None,
             fetch: FetchConfig::default(),
             mail: MailConfig::default(),
             users: UsersConfig::default(),
@@ -110,6 +122,10 @@ impl Config {
                 "`{key}` must be at least {MEMORY_MIN}; give it a unit, as in \"2 GiB\""
             );
         }
+        ensure!(
+            config.tablet_size.is_none_or(|size| size >= TABLET_MIN),
+            "`tablet_size` must be at least {TABLET_MIN}; give it a unit, as in \"200 MiB\""
+        );
         config.mail.relay()?;
         config.users.check()?;
         for id in config.apps.keys() {
@@ -142,7 +158,15 @@ impl Config {
     }
 
     pub(crate) fn storage(&self) -> gale_bigtable::Settings {
-        gale_bigtable::Settings { block_cache_bytes: cache_bytes(self.storage_cache), ..Default::default() }
+        let usual = gale_bigtable::Settings::default();
+        let tablet_bytes = self.tablet_size.map_or(usual.tablet_bytes, |size| size.0);
+        gale_bigtable::Settings {
+            block_cache_bytes: cache_bytes(self.storage_cache),
+            // A tablet is measured by what it has flushed.
+            memtable_bytes: usual.memtable_bytes.min(tablet_bytes as usize),
+            tablet_bytes,
+            ..usual
+        }
     }
 }
 

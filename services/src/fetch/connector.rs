@@ -59,7 +59,8 @@ impl Connector {
                 .to_socket_addrs()
                 .map_err(|error| FetchError::UnknownName(error.to_string()))?;
             let interfaces = if_addrs::get_if_addrs().map_err(|error| FetchError::cause_of(&error))?;
-            let own: Vec<_> = interfaces.iter().map(if_addrs::Interface::ip).collect();
+            let own: Vec<_> =
+                interfaces.iter().map(if_addrs::Interface::ip).chain((shared.cluster_addresses)()).collect();
             let allowed: Vec<_> = found
                 .filter(|&address| !is_guarded || guard::allows(&shared.exceptions, &own, &host, address))
                 .collect();

@@ -6,6 +6,7 @@ mod connector;
 mod error;
 mod guard;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -57,6 +58,7 @@ pub struct Fetch(Arc<Shared>);
 
 struct Shared {
     exceptions: Vec<Exception>,
+    cluster_addresses: Box<dyn Fn() -> Vec<IpAddr> + Send + Sync>,
     local_apps: Link,
     /// The system's certificates take a while to read, and many nodes never need them.
     tls: OnceCell<ClientConfig>,
@@ -84,9 +86,16 @@ pub struct Options {
 }
 
 impl Fetch {
-    pub fn new(exceptions: Vec<Exception>, connections_max: usize, local_apps: Link) -> Self {
+    /// `cluster_addresses` are refused like this machine's own, even if they are public.
+    pub fn new(
+        exceptions: Vec<Exception>,
+        cluster_addresses: impl Fn() -> Vec<IpAddr> + Send + Sync + 'static,
+        connections_max: usize,
+        local_apps: Link,
+    ) -> Self {
         Self(Arc::new(Shared {
             exceptions,
+            cluster_addresses: Box::new(cluster_addresses),
             local_apps,
             tls: OnceCell::new(),
             connections_max,
@@ -266,11 +275,7 @@ fn tls_settings() -> ClientConfig {
     if roots.is_empty() {
         tracing::warn!("this machine has no root certificates, so HTTPS will fail; install ca-certificates");
     }
-    #[expect(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but builds quickly with any C compiler"
-    )]
-    let provider = rustls::crypto::ring::default_provider();
-    let builder = ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
+    let builder = ClientConfig::builder_with_provider(gale_network::crypto_provider())
+        .with_safe_default_protocol_versions();
     builder.expect("ring has them").with_root_certificates(roots).with_no_client_auth()
 }

@@ -13,7 +13,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gale_bigtable::{Bigtable, Column, Family, Result, Retention, RowRange, Scan, Table};
+use gale_bigtable::{Bigtable, Column, Family, Result, Retention, RowRange, Scan, Splitting, Table};
 use gale_entities::OwnerId;
 use gale_machine::{BackgroundTask, Micros};
 use parking_lot::Mutex;
@@ -68,7 +68,7 @@ impl Logs {
     pub async fn open(bigtable: &Bigtable) -> Result<Self> {
         let family =
             Family { id: ENTRIES.family, name: "entries".into(), retention: Retention::MaxAge(KEPT_FOR) };
-        let table = bigtable.table("logs", &[family]).await?;
+        let table = bigtable.table("logs", &[family], Splitting::BetweenGroups(8)).await?;
         let shared = Arc::new(Shared {
             table,
             buffers: Mutex::default(),

@@ -9,7 +9,7 @@
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use gale_bigtable::{Batch, Bigtable, Column, Family, Retention, RowRange, Scan, Table};
+use gale_bigtable::{Batch, Bigtable, Column, Family, Retention, RowRange, Scan, Splitting, Table};
 use gale_entities::OwnerId;
 use gale_machine::{Format, Micros};
 use serde::{Deserialize, Serialize};
@@ -45,7 +45,7 @@ pub struct Change<'a> {
 impl Store {
     pub async fn open(bigtable: &Bigtable) -> Result<Self> {
         let family = Family { id: COLUMN.family, name: "mail".into(), retention: Retention::Newest };
-        Ok(Self(bigtable.table("mail", &[family]).await?))
+        Ok(Self(bigtable.table("mail", &[family], Splitting::Never).await?))
     }
 
     pub fn now(&self) -> Micros {

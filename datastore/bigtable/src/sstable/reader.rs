@@ -1,13 +1,13 @@
 use std::sync::Arc;
 
 use bytes::Buf;
-use gale_gfs::FileReader;
+use gale_gfs::{FileReader, Gfs};
 use gale_machine::Micros;
 
 use super::block::Block;
 use super::{BlockCache, BlockEntry, Census, FORMAT, RowHash, Summary};
 use crate::cell::CellRef;
-use crate::{Cell, Result};
+use crate::{Cell, Result, RowRange};
 
 pub struct Sstable {
     pub id: u64,
@@ -16,7 +16,14 @@ pub struct Sstable {
 }
 
 impl Sstable {
-    pub async fn open(id: u64, file: FileReader) -> Result<Self> {
+    pub const FOLDER: &str = "/bigtable/sstables/";
+
+    pub fn path_of(id: u64) -> String {
+        format!("{}{id:016x}", Self::FOLDER)
+    }
+
+    pub async fn open(gfs: &Gfs, id: u64) -> Result<Self> {
+        let file = gfs.open(&Self::path_of(id)).await?;
         let summary_end = file.size().checked_sub(4).ok_or(FORMAT.damaged())?;
         let summary_bytes = file.read(summary_end, 4).await?.get_u32_le();
         let summary_start = summary_end.checked_sub(summary_bytes.into()).ok_or(FORMAT.damaged())?;
@@ -26,6 +33,20 @@ impl Sstable {
 
     pub fn size_bytes(&self) -> u64 {
         self.file.size()
+    }
+
+    /// The last row and the stored size of each block that ends in the range.
+    pub fn blocks_ending_in<'a>(
+        &'a self,
+        rows: &RowRange,
+    ) -> impl Iterator<Item = (&'a [u8], u64)> + use<'a> {
+        let last_row = |entry: &'a BlockEntry| CellRef::first(&entry.last).map_or(&[][..], CellRef::row);
+        let blocks = &self.summary.blocks;
+        let place_of = |row: &[u8]| {
+            blocks.partition_point(|entry| CellRef::first(&entry.last).is_none_or(|last| last.row() < row))
+        };
+        let within = place_of(&rows.start)..rows.end.as_deref().map_or(blocks.len(), place_of);
+        blocks[within].iter().map(move |entry| (last_row(entry), entry.stored_bytes.into()))
     }
 
     pub fn census(&self) -> Census {

@@ -37,6 +37,7 @@ pub fn wake(owner: &Arc<Owner>) {
             match do_next(&owner).await {
                 Ok(true) => (),
                 Ok(false) => return,
+                Err(_) if !owner.home.is_held() => return,
                 Err(error) => {
                     tracing::warn!("cannot build or delete an index, and will try again: {error}");
                     tokio::time::sleep(RETRY_AFTER).await;
@@ -202,34 +203,22 @@ impl Backfill<'_> {
     }
 
     async fn enter_locked(&self, keys: &[Key], wait_max: Duration) -> Result<Micros> {
-        let Coordinator { layout, locks, .. } = self.coordinator;
+        let Coordinator { owner, layout, locks, .. } = self.coordinator;
         let rows: Vec<_> = keys.iter().map(|key| layout.entity(key)).collect();
         let holder = locks.holder(None);
         let locked = tokio::time::timeout(wait_max, holder.lock_rows(&rows, Mode::Shared)).await;
         locked.unwrap_or(Err(Error::Contended))?;
         holder.begin_commit()?;
 
-        let (mut batch, mut complete_since) = (Batch::default(), Micros::MIN);
+        let (mut batch, mut complete_since) = (owner.home.batch(), Micros::MIN);
         for (key, row) in keys.iter().zip(&rows) {
             complete_since = complete_since.max(self.enter(key, row, &mut batch).await?);
             if batch.size_bytes() >= BATCH_BYTES {
-                self.write(std::mem::take(&mut batch)).await?;
+                owner.write_in_parts(std::mem::replace(&mut batch, owner.home.batch())).await?;
             }
         }
-        self.write(batch).await?;
+        owner.write_in_parts(batch).await?;
         Ok(complete_since)
-    }
-
-    /// The locks must be kept until the batch has landed or never will.
-    async fn write(&self, batch: Batch) -> Result<()> {
-        let bigtable = self.coordinator.table.bigtable();
-        let outcome = bigtable.write(batch).await;
-        while matches!(outcome, Err(gale_bigtable::Error::OutcomeUnknown(_)))
-            && bigtable.settle().await.is_err()
-        {
-            tokio::time::sleep(RETRY_AFTER).await;
-        }
-        Ok(outcome?)
     }
 
     /// Adds what each of the entity's versions changed in the index, from the newest back.

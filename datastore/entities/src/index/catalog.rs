@@ -141,9 +141,12 @@ impl Owner {
         let mut all = before.all.clone();
         edit(&mut all)?;
         if all == before.all {
-            return Ok(());
+            return self.confirm().await;
         }
-        self.table.set(&Layout::index_list(self.id), MARKS, 0, &FORMAT.encode(&all)).await?;
+        // In the row that this node always has, so that no list overtakes a later one.
+        let mut batch = self.home.batch();
+        batch.set(&self.table, &Layout::owner_prefix(self.id), MARKS, 0, &FORMAT.encode(&all))?;
+        self.table.bigtable().write(batch).await?;
         let mut removals = self.catalog.removals.lock();
         *removals += u64::from(before.all.iter().any(|index| index.is_ready() && !all.contains(index)));
         let mut retired = self.catalog.retired.lock();
@@ -160,7 +163,8 @@ impl Owner {
             return Ok(current);
         }
         let load = || async {
-            let cell = self.table.get(&Layout::index_list(self.id), MARKS, Micros::MAX).await?;
+            self.take_over().await?;
+            let cell = self.table.get(&Layout::owner_prefix(self.id), MARKS, Micros::MAX).await?;
             let all: Vec<Index> = cell.map_or(Ok(Vec::new()), |cell| FORMAT.decode(cell.value()))?;
             if all.iter().any(Index::needs_work) {
                 builder::wake(self);

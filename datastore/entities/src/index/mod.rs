@@ -7,6 +7,7 @@ mod definition;
 mod entries;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) use catalog::{Catalog, Index, IndexSet, Removals, State};
 pub use definition::IndexDefinition;
@@ -19,6 +20,7 @@ use crate::owner::Owner;
 use crate::{Error, Result};
 
 const INDEXES_MAX: usize = 1000;
+const CONFIRM_EVERY: Duration = Duration::from_millis(250);
 
 /// What becomes of a query that lacks a composite index.
 #[derive(Clone)]
@@ -28,52 +30,26 @@ pub enum MissingIndexes {
     Build(Arc<dyn Fn(&IndexDefinition) + Send + Sync>),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct IndexStatus {
-    #[serde(flatten)]
-    pub definition: IndexDefinition,
-    #[serde(flatten)]
-    pub state: IndexState,
+/// An index, and how far its building has come.
+#[derive(Serialize, Deserialize)]
+pub struct Listed {
+    pub index: Index,
+    pub done: u64,
+    pub total: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "state", rename_all = "snake_case")]
-pub enum IndexState {
-    /// In entities. Both are zero while the index waits for its turn.
-    Building {
-        done: u64,
-        total: u64,
-    },
-    Ready,
-    Failed {
-        cause: String,
-    },
-    Deleting,
-}
-
-/// An owner's composite indexes. Work on them goes on in the background, and after a restart it
-/// is taken up again when the owner is next used.
-pub struct Indexes(pub(crate) Arc<Owner>);
-
-impl Indexes {
-    pub async fn list(&self) -> Result<Vec<IndexStatus>> {
-        let status = |index: &Index| IndexStatus {
-            definition: index.definition.clone(),
-            state: match &index.state {
-                State::Building => {
-                    let (done, total) = self.0.catalog.progress_of(index.id);
-                    IndexState::Building { done, total }
-                }
-                State::Ready { .. } => IndexState::Ready,
-                State::Failed(cause) => IndexState::Failed { cause: cause.clone() },
-                State::Deleting => IndexState::Deleting,
-            },
+impl Owner {
+    pub async fn list_indexes(self: &Arc<Self>) -> Result<Vec<Listed>> {
+        let indexes = self.current_indexes().await?;
+        self.confirm().await?;
+        let listed = |index: &Index| {
+            let (done, total) = self.catalog.progress_of(index.id);
+            Listed { index: index.clone(), done, total }
         };
-        Ok(self.0.current_indexes().await?.all.iter().map(status).collect())
+        Ok(indexes.all.iter().map(listed).collect())
     }
 
-    /// Starts to build those that are absent or have failed.
-    pub async fn declare(&self, definitions: &[IndexDefinition]) -> Result<()> {
+    pub async fn declare_indexes(self: &Arc<Self>, definitions: &[IndexDefinition]) -> Result<()> {
         definitions.iter().try_for_each(IndexDefinition::check)?;
         let edit = |indexes: &mut Vec<Index>| {
             for definition in definitions.iter().filter(|definition| !definition.is_built_in()) {
@@ -95,19 +71,22 @@ impl Indexes {
             }
             Ok(())
         };
-        self.0.edit_indexes(edit).await
+        self.edit_indexes(edit).await
     }
 
-    /// Declares them, and waits until all are ready. If this is dropped, the building goes on.
-    pub async fn build(&self, definitions: &[IndexDefinition]) -> Result<()> {
-        self.declare(definitions).await?;
-        let mut changes = self.0.watch_indexes().await?;
+    pub async fn build_indexes(self: &Arc<Self>, definitions: &[IndexDefinition]) -> Result<()> {
+        self.declare_indexes(definitions).await?;
+        let mut changes = self.watch_indexes().await?;
         for definition in definitions.iter().filter(|definition| !definition.is_built_in()) {
             loop {
                 let state = changes.borrow_and_update().find(definition).map(|index| index.state.clone());
                 let cause = match state {
                     Some(State::Ready { .. }) => break,
-                    Some(State::Building) if changes.changed().await.is_ok() => continue,
+                    Some(State::Building) => {
+                        let _ = tokio::time::timeout(CONFIRM_EVERY, changes.changed()).await;
+                        self.confirm().await?;
+                        continue;
+                    }
                     Some(State::Failed(cause)) => cause,
                     _ => "it was removed while it was being built".into(),
                 };
@@ -117,8 +96,10 @@ impl Indexes {
         Ok(())
     }
 
-    /// Starts to delete every index but these, and gives those that will go.
-    pub async fn remove_all_but(&self, kept: &[IndexDefinition]) -> Result<Vec<IndexDefinition>> {
+    pub async fn remove_indexes_but(
+        self: &Arc<Self>,
+        kept: &[IndexDefinition],
+    ) -> Result<Vec<IndexDefinition>> {
         let mut removed = Vec::new();
         let edit = |indexes: &mut Vec<Index>| {
             for index in indexes.iter_mut().filter(|index| index.state != State::Deleting) {
@@ -129,7 +110,7 @@ impl Indexes {
             }
             Ok(())
         };
-        self.0.edit_indexes(edit).await?;
+        self.edit_indexes(edit).await?;
         Ok(removed)
     }
 }

@@ -1,13 +1,16 @@
 //! Counts, sums and averages over a query's results, read from indexes as a stream.
 
+use serde::{Deserialize, Serialize};
+
 use super::batch::Window;
 use super::plan::Plan;
 use crate::error::require;
-use crate::{Cost, KEY_PROPERTY, Query, Reader, Result, Value, limits};
+use crate::view::View;
+use crate::{Cost, KEY_PROPERTY, Query, Result, Value, limits};
 
 const AGGREGATIONS_MAX: usize = 5;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Aggregation {
     /// Without one it is `property_1`, `property_2` and so on.
     pub alias: Option<String>,
@@ -16,14 +19,14 @@ pub struct Aggregation {
 
 /// A sum or average reads its property as a projection does. So an entity that lacks the property is
 /// no result, for any of the query's aggregations, and an array gives one for each distinct element.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Function {
     Count { up_to: Option<u64> },
     Sum(String),
     Average(String),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Aggregates {
     /// In the order of the aggregations, each with its alias.
     pub values: Vec<(String, Value)>,
@@ -55,16 +58,12 @@ pub fn summed_by<'a>(query: &Query, aggregations: &'a [Aggregation]) -> Result<V
     Ok(properties)
 }
 
-pub async fn aggregate(
-    reader: &Reader<'_>,
-    plan: &Plan<'_>,
-    aggregations: &[Aggregation],
-) -> Result<Aggregates> {
+pub async fn aggregate(view: &View<'_>, plan: &Plan<'_>, aggregations: &[Aggregation]) -> Result<Aggregates> {
     let rows_needed = |aggregation: &Aggregation| match aggregation.function {
         Function::Count { up_to: Some(up_to) } => up_to,
         _ => u64::MAX,
     };
-    let mut window = Window::new(reader, plan, aggregations.iter().map(rows_needed).max().unwrap_or(0))?;
+    let mut window = Window::new(view, plan, aggregations.iter().map(rows_needed).max().unwrap_or(0))?;
     let (mut count, mut totals) = (0u64, vec![Total::default(); aggregations.len()]);
     while let Some(found) = window.next().await? {
         count += 1;

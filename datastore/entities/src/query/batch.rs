@@ -3,7 +3,8 @@
 use super::matches::{Match, Matches, Step};
 use super::nearest;
 use super::plan::Plan;
-use crate::{ANSWER_BYTES, More, Query, Reader, Result, Results, Row};
+use crate::view::View;
+use crate::{ANSWER_BYTES, More, Query, Result, Results, Row};
 
 const ROWS_MAX: usize = 500;
 const SKIPPED_MAX: u32 = 1000;
@@ -12,13 +13,13 @@ const WORK_MAX: u64 = 100_000;
 /// Spent past the limit, to tell whether more results follow.
 const LOOK_AHEAD_WORK: u64 = 2048;
 
-pub async fn run(reader: &Reader<'_>, query: &Query, plan: &Plan<'_>) -> Result<Results> {
+pub async fn run(view: &View<'_>, query: &Query, plan: &Plan<'_>) -> Result<Results> {
     if let Some(nearest) = &query.nearest {
-        return Box::pin(nearest::search(reader, query, plan, nearest)).await;
+        return Box::pin(nearest::search(view, query, plan, nearest)).await;
     }
     let limit = query.limit.map_or(usize::MAX, |limit| limit as usize);
     let mut matches =
-        Matches::new(reader, plan, query.offset.min(SKIPPED_MAX) as usize + limit.min(ROWS_MAX) + 1)?;
+        Matches::new(view, plan, query.offset.min(SKIPPED_MAX) as usize + limit.min(ROWS_MAX) + 1)?;
     let (mut rows, mut size_bytes, mut skipped, mut skipped_cursor) = (Vec::new(), 0, 0, None);
     let mut resume_at = matches.unseen.clone();
     let more = loop {
@@ -67,11 +68,11 @@ pub struct Window<'a> {
 }
 
 impl<'a> Window<'a> {
-    pub fn new(reader: &'a Reader<'a>, plan: &'a Plan<'a>, wanted_max: u64) -> Result<Self> {
+    pub fn new(view: &'a View<'a>, plan: &'a Plan<'a>, wanted_max: u64) -> Result<Self> {
         let (to_skip, left) =
             (plan.query.offset, plan.query.limit.map_or(u64::MAX, u64::from).min(wanted_max));
         Ok(Self {
-            matches: Matches::new(reader, plan, left.saturating_add(to_skip.into()) as usize)?,
+            matches: Matches::new(view, plan, left.saturating_add(to_skip.into()) as usize)?,
             to_skip,
             left,
         })

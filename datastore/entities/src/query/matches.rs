@@ -13,13 +13,14 @@ use super::scanner::{Next, PAGE_ROWS_MIN, Scanner};
 use crate::index::{Flags, IndexedValues};
 use crate::rows::damaged_row;
 use crate::value::pace;
-use crate::{Cost, Key, Reader, Result, Select, Value, Versioned, ordered};
+use crate::view::View;
+use crate::{Cost, Key, Result, Select, Value, Versioned, ordered};
 
 /// The set only saves reading an entity again, so it is emptied when it is this large.
 const SETTLED_MAX: usize = 1 << 16;
 
 pub struct Matches<'a> {
-    reader: &'a Reader<'a>,
+    view: &'a View<'a>,
     plan: &'a Plan<'a>,
     walks: Vec<Walk<'a>>,
     /// The least position that has not been dealt with.
@@ -59,7 +60,7 @@ struct Walk<'a> {
 }
 
 impl<'a> Matches<'a> {
-    pub fn new(reader: &'a Reader<'a>, plan: &'a Plan<'a>, rows_wanted: usize) -> Result<Self> {
+    pub fn new(view: &'a View<'a>, plan: &'a Plan<'a>, rows_wanted: usize) -> Result<Self> {
         let decode = |cursor: &'a Option<Vec<u8>>| {
             cursor.as_ref().map(|cursor| plan.cursors.decode(cursor)).transpose()
         };
@@ -83,7 +84,7 @@ impl<'a> Matches<'a> {
         };
         let walks = plan.routes.iter().filter_map(start).collect();
         let until = decode(&plan.query.until)?;
-        Ok(Self { reader, plan, walks, unseen, until, settled: HashSet::new(), cost: Cost::default() })
+        Ok(Self { view, plan, walks, unseen, until, settled: HashSet::new(), cost: Cost::default() })
     }
 
     pub fn work_done(&self) -> u64 {
@@ -113,7 +114,7 @@ impl<'a> Matches<'a> {
                     self.unseen.clone_from(&walk.position);
                     return Ok(Step::Paused);
                 }
-                None => walk.advance(self.reader, self.plan, &mut self.cost).await?,
+                None => walk.advance(self.view, self.plan, &mut self.cost).await?,
                 Some(part_ends) => {
                     let flags = walk.flags()?;
                     let position = std::mem::take(&mut walk.position);
@@ -135,7 +136,7 @@ impl<'a> Matches<'a> {
         let query = self.plan.query;
         match (&query.select, Metadata::of(query)) {
             (_, Some(metadata)) => {
-                metadata.entity(self.reader, query, self.key_of(&found)?, &mut self.cost).await
+                metadata.entity(self.view, query, self.key_of(&found)?, &mut self.cost).await
             }
             (Select::Entities, _) => self.entity(found).await,
             (Select::Keys, _) => Ok(Versioned::unversioned(self.key_of(&found)?, Vec::new())),
@@ -213,7 +214,7 @@ impl<'a> Matches<'a> {
 
     async fn fetch(&mut self, found: &Match) -> Result<Versioned> {
         self.cost.entities += 1;
-        let cell = self.reader.fetch(&self.plan.query.namespace, found.path()).await?;
+        let cell = self.view.fetch(&self.plan.query.namespace, found.path()).await?;
         Ok(Versioned::decode(self.key_of(found)?, &cell)?)
     }
 
@@ -247,18 +248,18 @@ impl Match {
 
 impl Walk<'_> {
     /// Either matches, or moves to where the next match might be: one round of the zigzag.
-    async fn advance(&mut self, reader: &Reader<'_>, plan: &Plan<'_>, cost: &mut Cost) -> Result<()> {
+    async fn advance(&mut self, view: &View<'_>, plan: &Plan<'_>, cost: &mut Cost) -> Result<()> {
         if let (Some(key), Cow::Borrowed(_)) = (&self.route.only_key, &self.allowed) {
-            return Box::pin(self.narrow_to(key, reader, plan, cost)).await;
+            return Box::pin(self.narrow_to(key, view, plan, cost)).await;
         }
         let (template, allowed) = (&self.route.template, &self.allowed);
         let (leader, others) = self.scanners.split_first_mut().expect("a route has a source");
         let wanted = template.row_ending(&self.position);
         if Metadata::of(plan.query).is_some() {
             // Its positions are too coarse to say where in a gap it has got to.
-            leader.seek_across_gaps(reader, &wanted, cost).await?;
+            leader.seek_across_gaps(view, &wanted, cost).await?;
         }
-        let ending = match leader.seek(reader, &wanted, cost).await? {
+        let ending = match leader.seek(view, &wanted, cost).await? {
             Next::Row(ending) => ending,
             elsewhere => {
                 self.position = position_of(self.route, elsewhere);
@@ -282,7 +283,7 @@ impl Walk<'_> {
             return Ok(());
         }
         for other in others {
-            match other.seek(reader, ending, cost).await? {
+            match other.seek(view, ending, cost).await? {
                 Next::Row(same) if same == ending => (),
                 elsewhere => {
                     self.position = position_of(self.route, elsewhere);
@@ -297,12 +298,12 @@ impl Walk<'_> {
     async fn narrow_to(
         &mut self,
         key: &Key,
-        reader: &Reader<'_>,
+        view: &View<'_>,
         plan: &Plan<'_>,
         cost: &mut Cost,
     ) -> Result<()> {
         cost.entities += 1;
-        let found = reader.lookup(std::slice::from_ref(key)).await?.remove(0);
+        let found = view.lookup(std::slice::from_ref(key)).await?.remove(0);
         let values = found.map(|found| IndexedValues::of(key, &found.entity.properties)).transpose()?;
         for (column, allowed) in plan.shape.columns.iter().zip(self.allowed.to_mut()) {
             let held = values.iter().flat_map(|values| values.get(column.property));

@@ -6,7 +6,8 @@ use std::borrow::Cow;
 use super::scanner::Scanner;
 use super::template::{Slot, Template};
 use crate::rows::{Layout, Tag};
-use crate::{Cost, Direction, Element, Id, Key, Query, Reader, Result, Select, Value, Versioned, ordered};
+use crate::view::View;
+use crate::{Cost, Direction, Element, Id, Key, Query, Result, Select, Value, Versioned, ordered};
 
 const NAMESPACE: &str = "__namespace__";
 const KIND: &str = "__kind__";
@@ -62,7 +63,7 @@ impl Metadata {
 
     pub async fn entity(
         self,
-        reader: &Reader<'_>,
+        view: &View<'_>,
         query: &Query,
         mut key: Key,
         cost: &mut Cost,
@@ -73,7 +74,7 @@ impl Metadata {
             [Element { id: Id::Name(kind), .. }, Element { id: Id::Name(name), .. }]
                 if query.select == Select::Entities =>
             {
-                let index = reader.coordinator.layout.property_index(
+                let index = view.coordinator.layout.property_index(
                     &query.namespace,
                     kind,
                     name,
@@ -81,23 +82,23 @@ impl Metadata {
                 );
                 properties.push((
                     "property_representation".into(),
-                    representations(reader, &index, cost).await?.indexed(),
+                    representations(view, &index, cost).await?.indexed(),
                 ));
             }
             _ => (),
         }
         Ok(Versioned {
-            version: reader.time(),
-            created: reader.time(),
+            version: view.snapshot().time,
+            created: view.snapshot().time,
             ..Versioned::unversioned(key, properties)
         })
     }
 }
 
 /// The types that a property's index holds, found by jumping from each to the next.
-async fn representations(reader: &Reader<'_>, index: &[u8], cost: &mut Cost) -> Result<Value> {
+async fn representations(view: &View<'_>, index: &[u8], cost: &mut Cost) -> Result<Value> {
     let (mut scanner, mut names, mut unseen) = (Scanner::over(index), Vec::new(), Vec::new());
-    while scanner.seek_across_gaps(reader, &unseen, cost).await? {
+    while scanner.seek_across_gaps(view, &unseen, cost).await? {
         let ending = &scanner.cell().row()[index.len()..];
         let length =
             ordered::value_length(ending, Direction::Ascending).ok_or_else(crate::rows::damaged_row)?;

@@ -30,7 +30,7 @@ pub use terms::FILTER_NESTING_MAX;
 
 use crate::{KEY_PROPERTY, Key, Value, Versioned};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Query {
     pub namespace: String,
     /// `None` asks for every kind.
@@ -52,7 +52,7 @@ pub struct Query {
     pub wants_row_cursors: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Select {
     #[default]
     Entities,
@@ -61,7 +61,7 @@ pub enum Select {
     Properties(Vec<String>),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Filter {
     Compare {
         property: String,
@@ -74,7 +74,7 @@ pub enum Filter {
     Any(Vec<Filter>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Operator {
     Equal,
     Less,
@@ -102,7 +102,7 @@ pub enum Direction {
     Descending,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Results {
     pub rows: Vec<Row>,
     /// How much of the offset this batch used up. There are no rows until all of it is.
@@ -115,14 +115,14 @@ pub struct Results {
     pub cost: Cost,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Row {
     pub found: Versioned,
     /// The place after this row, if the query wants it.
     pub cursor: Vec<u8>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum More {
     /// The batch is full. Ask again from its cursor.
     NotFinished,
@@ -134,7 +134,7 @@ pub enum More {
 }
 
 /// What a query read.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Cost {
     pub index_entries: u64,
     pub entities: u64,

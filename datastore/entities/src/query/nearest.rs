@@ -1,5 +1,7 @@
 //! The results whose vectors are nearest to a given one. It reads every result of the query.
 
+use serde::{Deserialize, Serialize};
+
 use super::batch::Window;
 use super::matches::Match;
 use super::metadata::Metadata;
@@ -7,14 +9,15 @@ use super::plan::Plan;
 use crate::error::require;
 use crate::limits::{self, COMMIT_BYTES_MAX};
 use crate::value::pace;
-use crate::{Datum, More, Properties, Query, Reader, Result, Results, Row, VECTOR_MEANING, Value};
+use crate::view::View;
+use crate::{Datum, More, Properties, Query, Result, Results, Row, VECTOR_MEANING, Value};
 
 const DIMENSIONS_MAX: usize = 2048;
 const NEIGHBOURS_MAX: u32 = 100;
 /// The answer is one batch. Its footprint counts a vector's numbers at 24 times their size.
 const ANSWER_FOOTPRINT_BYTES_MAX: usize = 6 * COMMIT_BYTES_MAX;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Nearest {
     /// Entities in which it is no vector of the same length are left out.
     pub property: String,
@@ -27,7 +30,7 @@ pub struct Nearest {
     pub threshold: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Distance {
     Euclidean,
     Cosine,
@@ -35,15 +38,10 @@ pub enum Distance {
     DotProduct,
 }
 
-pub async fn search(
-    reader: &Reader<'_>,
-    query: &Query,
-    plan: &Plan<'_>,
-    nearest: &Nearest,
-) -> Result<Results> {
+pub async fn search(view: &View<'_>, query: &Query, plan: &Plan<'_>, nearest: &Nearest) -> Result<Results> {
     nearest.check(query)?;
     let sign = if nearest.distance == Distance::DotProduct { -1.0 } else { 1.0 };
-    let mut window = Window::new(reader, plan, u64::MAX)?;
+    let mut window = Window::new(view, plan, u64::MAX)?;
     let mut best: Vec<(f64, Match)> = Vec::new();
     while let Some(found) = window.next().await? {
         let bare = found.bare();

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use gale_bigtable::{Cell, RowRange};
 
-use crate::{Cost, Reader, Result, ordered};
+use crate::view::View;
+use crate::{Cost, Result, ordered};
 
 /// Pages start again at the least after a jump, and double while they are read through.
 pub const PAGE_ROWS_MIN: usize = 16;
@@ -44,7 +45,7 @@ impl Scanner {
     }
 
     /// The first row whose key ends in `ending` or later. It reads at most one page.
-    pub async fn seek(&mut self, reader: &Reader<'_>, ending: &[u8], cost: &mut Cost) -> Result<Next<'_>> {
+    pub async fn seek(&mut self, view: &View<'_>, ending: &[u8], cost: &mut Cost) -> Result<Next<'_>> {
         let at = self.prefix_bytes;
         while self.page.front().is_some_and(|cell| &cell.row()[at..] < ending) {
             self.page.pop_front();
@@ -56,7 +57,7 @@ impl Scanner {
                 self.unread.start.extend_from_slice(ending);
             }
             if !self.is_finished() {
-                self.read_page(reader, is_jump, cost).await?;
+                self.read_page(view, is_jump, cost).await?;
             }
         }
         Ok(match self.page.front() {
@@ -69,12 +70,12 @@ impl Scanner {
     /// As `seek`, however many deleted rows are in the way. Says whether there is a row.
     pub async fn seek_across_gaps(
         &mut self,
-        reader: &Reader<'_>,
+        view: &View<'_>,
         ending: &[u8],
         cost: &mut Cost,
     ) -> Result<bool> {
         loop {
-            match self.seek(reader, ending, cost).await? {
+            match self.seek(view, ending, cost).await? {
                 Next::Row(_) => return Ok(true),
                 Next::End => return Ok(false),
                 Next::Gap(_) => tokio::task::yield_now().await,
@@ -82,11 +83,11 @@ impl Scanner {
         }
     }
 
-    async fn read_page(&mut self, reader: &Reader<'_>, is_jump: bool, cost: &mut Cost) -> Result<()> {
+    async fn read_page(&mut self, view: &View<'_>, is_jump: bool, cost: &mut Cost) -> Result<()> {
         if std::mem::replace(&mut self.has_read, true) {
             self.page_rows = if is_jump { 0 } else { 2 * self.page_rows }.clamp(PAGE_ROWS_MIN, PAGE_ROWS_MAX);
         }
-        let page = reader.scan(&self.unread, self.page_rows).await?;
+        let page = view.scan(&self.unread, self.page_rows).await?;
         // A page with no cells may still have passed over many that are too new or were erased.
         let passed_over = if page.resume_at.is_some() { self.page_rows } else { 0 };
         cost.index_entries += page.cells.len().max(passed_over) as u64;

@@ -165,7 +165,9 @@ async fn a_removed_index_is_erased_and_ends_the_transactions_that_relied_on_it()
     lacking(&database, BY_GROUP).await;
     let rows =
         gale_bigtable::RowRange::prefixed(&rows::Layout::new(OWNER, "").rows(rows::Tag::Composite, &[]));
-    assert!(database.reader(None).await.unwrap().scan(&rows, 1).await.unwrap().cells.is_empty());
+    let table = &database.0.local().unwrap().table;
+    let left = table.scan(gale_bigtable::Scan { rows: &rows, at: i64::MAX, rows_max: 1 }).await.unwrap();
+    assert!(left.cells.is_empty());
     database.commit(vec![member(2, 1, 2)]).await.unwrap();
     assert_eq!(transaction.commit(vec![set(9, 9)]).await, Err(Error::Contended));
 }

@@ -1,3 +1,4 @@
+mod cluster;
 mod encoding;
 mod gql;
 mod indexes;

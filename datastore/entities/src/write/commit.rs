@@ -27,8 +27,8 @@ const TRANSFORMS_MAX: usize = 500;
 const COMMIT_TIME: Micros = Micros::MAX;
 
 /// Mutations that are valid and have complete keys.
-pub struct Commit {
-    mutations: Vec<Mutation>,
+pub struct Commit<'a> {
+    mutations: &'a mut [Mutation],
 }
 
 /// Rows, and the new cell of each.
@@ -44,8 +44,8 @@ pub struct Changes {
 /// By each entity's row, the places of its mutations.
 type Histories = BTreeMap<Vec<u8>, Vec<usize>>;
 
-impl Commit {
-    pub async fn prepare(coordinator: &Coordinator, mut mutations: Vec<Mutation>) -> Result<Self> {
+impl<'a> Commit<'a> {
+    pub async fn prepare(coordinator: &Coordinator, mutations: &'a mut [Mutation]) -> Result<Self> {
         // The services have limits of their own, some a little above an entity's.
         if !coordinator.is_for_services {
             let mut allowance = Allowance::default();
@@ -62,7 +62,7 @@ impl Commit {
     pub fn finish(self, mut committed: Committed) -> Committed {
         let dated = |time: Micros| if time == COMMIT_TIME { committed.time } else { time };
         for (outcome, mutation) in committed.outcomes.iter_mut().zip(self.mutations) {
-            outcome.key = mutation.key;
+            outcome.key = std::mem::take(&mut mutation.key);
             (outcome.version, outcome.created) = (dated(outcome.version), outcome.created.map(dated));
         }
         committed
@@ -83,6 +83,10 @@ impl Commit {
         let derived = self.lock_and_derive(coordinator, &holder).await;
         // Without its locks the commit may have judged by rows that were changing.
         holder.check()?;
+        // A write finds out for itself whether there is a successor.
+        if !derived.as_ref().is_ok_and(|(changes, _)| !changes.rows.is_empty()) {
+            coordinator.owner.confirm().await?;
+        }
         let (changes, mut committed) = derived?;
         let enclosed = match enclosure {
             Some(enclosure) => Some(Box::pin(Self::derive_enclosed(coordinator, enclosure)).await?),
@@ -102,8 +106,9 @@ impl Commit {
         let coordinator = beside.owner.coordinator(SERVICES_DATABASE);
         coordinator.timeline().await?;
         let inserts = enclosure.entities.into_iter().map(|entity| Mutation::new(Action::Insert, entity));
+        let mut inserts: Vec<_> = inserts.collect();
         let (commit, holder) =
-            (Self::prepare(&coordinator, inserts.collect()).await?, coordinator.locks.holder(None));
+            (Commit::prepare(&coordinator, &mut inserts).await?, coordinator.locks.holder(None));
         let (changes, _) = commit.lock_and_derive(&coordinator, &holder).await?;
         holder.begin_commit()?;
         Ok(Box::new(Enclosed {

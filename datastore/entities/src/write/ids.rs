@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use gale_bigtable::{Batch, RowRange, Scan, Table};
+use gale_bigtable::{RowRange, Scan};
 use gale_machine::{Micros, random_id};
 use tokio::sync::Mutex;
 
 use crate::Result;
-use crate::rows::{Layout, MARKS, Mark, damaged_row};
+use crate::coordinator::Coordinator;
+use crate::rows::{MARKS, Mark, damaged_row};
 
 /// JavaScript's numbers hold every id exactly.
 const ID_BITS: u32 = 53;
@@ -26,45 +27,44 @@ struct Block {
 
 impl Ids {
     /// Never gives a number twice, across restarts too.
-    pub async fn next(&self, table: &Table, layout: &Layout) -> Result<i64> {
+    pub async fn next(&self, coordinator: &Coordinator) -> Result<i64> {
         let mut block = self.0.lock().await;
         loop {
             match block.counts.next() {
                 Some(count) if block.reserved.contains(&count) => (),
                 Some(count) => return Ok(reversed(count)),
-                None => *block = Box::pin(Block::take(table, layout)).await?,
+                None => *block = Box::pin(Block::take(coordinator)).await?,
             }
         }
     }
 
-    pub async fn reserve(&self, table: &Table, layout: &Layout, ids: &[i64]) -> Result<()> {
+    pub async fn reserve(&self, coordinator: &Coordinator, ids: &[i64]) -> Result<()> {
+        let Coordinator { owner, table, layout, .. } = coordinator;
         let mut block = self.0.lock().await;
-        let mut batch = Batch::default();
+        let mut batch = owner.home.batch();
         for count in ids.iter().filter(|id| (1..1 << ID_BITS).contains(*id)).map(|&id| reversed(id)) {
             batch.set(table, &layout.reserved_id(count), MARKS, 0, &[])?;
             if block.counts.contains(&count) {
                 block.reserved.insert(count);
             }
         }
-        Ok(table.bigtable().write(batch).await?)
+        owner.write_in_parts(batch).await
     }
 }
 
 impl Block {
-    async fn take(table: &Table, layout: &Layout) -> Result<Self> {
+    async fn take(coordinator: &Coordinator) -> Result<Self> {
+        let Coordinator { owner, table, layout, .. } = coordinator;
+        owner.take_over().await?;
         let start = match layout.read_mark(table, Mark::IssuedIds).await? {
             // At random, so that entities imported from another database hold none of the next ids.
             0 => (random_id() >> (u64::BITS - ID_BITS + 1)) as i64 + 1,
             issued => issued,
         };
         let counts = start..start + IDS_PER_BLOCK;
-        let mut batch = Batch::default();
+        let mut batch = owner.home.batch();
         layout.raise_mark(&mut batch, table, Mark::IssuedIds, counts.end)?;
-        table.bigtable().write(batch).await.map_err(|error| match error {
-            // Whatever became of the mark, the caller's own write has not begun.
-            gale_bigtable::Error::OutcomeUnknown(cause) => gale_bigtable::Error::Unavailable(cause),
-            other => other,
-        })?;
+        owner.write_in_parts(batch).await?;
 
         let mut rows =
             RowRange { start: layout.reserved_id(counts.start), end: Some(layout.reserved_id(counts.end)) };

@@ -1,20 +1,24 @@
-//! Gives a commit its timestamp, and writes its rows as one batch.
+//! Gives a commit its timestamp, and writes all of its rows or none.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use gale_bigtable::Batch;
+use gale_bigtable::{Batch, Error as Failure, Sealed};
 use gale_machine::Micros;
 use tokio::sync::oneshot;
 
 use super::commit::Changes;
+use super::redo::Record;
 use crate::coordinator::Coordinator;
 use crate::locks::Holder;
+use crate::owner::Owner;
 use crate::rows::{Mark, VERSIONS};
 use crate::timeline::{Stamp, Timeline};
 use crate::{Error, Result};
 
-const SETTLE_RETRY_AFTER: Duration = Duration::from_millis(100);
+const RETRY_AFTER: Duration = Duration::from_millis(100);
+
+type Written = gale_bigtable::Result<()>;
 
 /// What a commit writes to one database, whose timeline has been started.
 pub struct Part {
@@ -45,27 +49,83 @@ pub async fn land(main: Part, enclosed: Option<Box<Enclosed>>) -> Result<Micros>
 
 /// Runs as its own task: once a commit has a timestamp, it keeps its locks until its fate is known.
 async fn write<const N: usize>(parts: [Part; N], reply: oneshot::Sender<Result<Micros>>) {
-    let bigtable = parts[0].coordinator.table.bigtable();
-    let stamps = parts.each_ref().map(|part| part.timeline().stamp(bigtable.clock().now()));
-    let mut batch = Batch::default();
-    let outcome = match parts.iter().zip(&stamps).try_for_each(|(part, stamp)| part.add_to(&mut batch, stamp))
-    {
-        Ok(()) => bigtable.write(batch).await.map(|()| stamps[0].timestamp).map_err(Error::from),
-        Err(error) => Err(error),
+    let now = parts[0].coordinator.now();
+    let stamps = parts.each_ref().map(|part| part.timeline().stamp(now));
+    let mut landing = Landing { parts: &parts, stamps: &stamps, reply: Some(reply), doubt: None };
+    let outcome = match (landing.write().await, landing.doubt.take()) {
+        (Err(_), Some(cause)) => Err(Error::OutcomeUnknown(cause)),
+        (outcome, _) => outcome.map(|()| stamps[0].timestamp),
     };
-    if let Err(Error::OutcomeUnknown(_)) = outcome {
-        parts.iter().zip(&stamps).for_each(|(part, stamp)| part.timeline().doubt(stamp));
-        let _ = reply.send(outcome);
-        while bigtable.settle().await.is_err() {
-            tokio::time::sleep(SETTLE_RETRY_AFTER).await;
-        }
-        return parts.iter().zip(stamps).for_each(|(part, stamp)| part.timeline().finish(stamp, false));
-    }
+    let reply = landing.reply;
     for (part, stamp) in parts.iter().zip(stamps) {
         part.timeline().finish(stamp, outcome.is_ok());
         part.holder.release();
     }
-    let _ = reply.send(outcome);
+    if let Some(reply) = reply {
+        let _ = reply.send(outcome);
+    }
+}
+
+struct Landing<'a> {
+    parts: &'a [Part],
+    stamps: &'a [Stamp],
+    reply: Option<oneshot::Sender<Result<Micros>>>,
+    /// Why some of the commit may have been written. Then all of it must be, unless a successor
+    /// takes over.
+    doubt: Option<String>,
+}
+
+impl Landing<'_> {
+    async fn write(&mut self) -> Result<()> {
+        let owner = &*self.parts[0].coordinator.owner;
+        let mut batch = owner.home.batch();
+        self.parts.iter().zip(self.stamps).try_for_each(|(part, stamp)| part.add_to(&mut batch, stamp))?;
+        let (commit, bigtable) = (Sealed::from(batch), owner.table.bigtable());
+        match self.until_known(|| bigtable.write(commit.clone())).await {
+            Err(Failure::Scattered) => Box::pin(self.write_through_record(owner, commit)).await,
+            outcome => Ok(outcome?),
+        }
+    }
+
+    async fn write_through_record(&mut self, owner: &Owner, commit: Sealed) -> Result<()> {
+        let (bigtable, timestamp) = (owner.table.bigtable(), self.stamps[0].timestamp);
+        let record = Record::new(owner, timestamp);
+        let (storing, deleting) = (record.storing(owner, &commit)?, record.deleting(owner)?);
+        self.until_known(|| bigtable.write(storing.clone())).await?;
+        self.answer_early(Ok(timestamp));
+        self.doubt = Some("its redo record is stored".into());
+        self.until_known(|| bigtable.write_in_parts(commit.clone())).await?;
+        Ok(self.until_known(|| bigtable.write(deleting.clone())).await?)
+    }
+
+    async fn until_known<F: Future<Output = Written>>(&mut self, attempt: impl Fn() -> F) -> Written {
+        let owner = &self.parts[0].coordinator.owner;
+        let mut patience = owner.table.bigtable().cluster().patience();
+        loop {
+            let cause = match (attempt().await, &self.doubt) {
+                (Err(Failure::OutcomeUnknown(cause)), _) => cause,
+                (outcome @ (Ok(()) | Err(Failure::Scattered | Failure::Deposed)), _) | (outcome, None) => {
+                    return outcome;
+                }
+                (Err(_), Some(cause)) => cause.clone(),
+            };
+            self.doubt = Some(cause.clone());
+            if !owner.home.is_held() {
+                return Err(Failure::Deposed);
+            }
+            if !patience.wait().await {
+                self.answer_early(Err(Error::OutcomeUnknown(cause)));
+                tokio::time::sleep(RETRY_AFTER).await;
+            }
+        }
+    }
+
+    fn answer_early(&mut self, outcome: Result<Micros>) {
+        if let Some(reply) = self.reply.take() {
+            self.parts.iter().zip(self.stamps).for_each(|(part, stamp)| part.timeline().announce(stamp));
+            let _ = reply.send(outcome);
+        }
+    }
 }
 
 impl Part {

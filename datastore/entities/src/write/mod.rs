@@ -4,6 +4,7 @@ mod commit;
 mod edit;
 mod ids;
 mod landing;
+pub(crate) mod redo;
 mod transform;
 
 pub(crate) use commit::Commit;
@@ -11,10 +12,12 @@ use gale_machine::Micros;
 pub(crate) use ids::Ids;
 pub use transform::{Change, Transform};
 
+use serde::{Deserialize, Serialize};
+
 use crate::value::{footprint_bytes, key_footprint_bytes};
 use crate::{Entity, Key, Mask, Properties, Value};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Mutation {
     pub action: Action,
     pub key: Key,
@@ -26,7 +29,7 @@ pub struct Mutation {
     pub condition: Option<Condition>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Action {
     /// Fails if the entity exists.
     Insert,
@@ -38,13 +41,13 @@ pub enum Action {
 }
 
 /// The entity must be as it was at this version when the commit begins. Zero means absent.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Condition {
     pub version: Micros,
     pub on_conflict: OnConflict,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OnConflict {
     SkipMutation,
     FailCommit,
@@ -55,11 +58,12 @@ pub enum OnConflict {
 pub struct Enclosure {
     /// Their keys must be ones that nothing else writes meanwhile.
     pub entities: Vec<Entity>,
-    /// Called once a read would find them if they were written, even if the caller has left.
+    /// Called once a read would find them if they were written. If the caller leaves first, and the
+    /// coordinator is on another node, it is called then.
     pub on_written: Box<dyn FnOnce() + Send>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Committed {
     pub time: Micros,
     /// One for each mutation.
@@ -67,7 +71,7 @@ pub struct Committed {
     pub index_updates: usize,
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
     /// With its id, if the commit chose one.
     pub key: Key,

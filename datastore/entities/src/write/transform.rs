@@ -5,6 +5,8 @@ use std::collections::HashSet;
 
 use gale_machine::Micros;
 
+use serde::{Deserialize, Serialize};
+
 use crate::error::require;
 use crate::mask::parse_path;
 use crate::{Datum, Properties, Result, Value, limits, ordered};
@@ -12,7 +14,7 @@ use crate::{Datum, Properties, Result, Value, limits, ordered};
 /// What comparing an element costs beside its bytes.
 const COMPARISON_BYTES: usize = 16;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Transform {
     /// A path, as in a mask.
     pub property: String,
@@ -21,7 +23,7 @@ pub struct Transform {
 
 /// The three on numbers overwrite what is missing or no number. The two on arrays take what is no
 /// array as an empty one, and hold 3 equal to 3.0.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Change {
     SetToRequestTime,
     Increment(Datum),

@@ -4,7 +4,7 @@
 
 use gale_machine::Format;
 
-use super::frame::Layout;
+use crate::frame::Layout;
 use crate::protocol::ChunkHandle;
 
 const FORMAT: Format = Format { name: "chunk inventory entry", version: 1 };

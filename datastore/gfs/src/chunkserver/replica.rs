@@ -1,17 +1,19 @@
-//! One chunk on one disk: `HANDLE.open` while it grows, `HANDLE.sealed` afterwards.
+//! One chunk on one disk: `HANDLE.open` while it grows, `HANDLE.LENGTH.sealed` afterwards, and
+//! `HANDLE.RANDOM.draft` while it is being copied here.
 //!
 //! Sealing is a rename, which a full disk does not prevent. Every call here blocks.
 
-use std::io::ErrorKind;
+use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use gale_machine::{Disk, DiskFile, random_id};
 use parking_lot::{Mutex, RwLock};
 
-use super::Inventory;
-use super::frame::{HEADER_BYTES, Header, Layout};
-use crate::protocol::{CHUNK_BYTES_MAX, Chunk, ChunkHandle, Urgency};
+use super::shelf::Shelf;
+use crate::frame::{HEADER_BYTES, Header, Layout};
+use crate::protocol::{CHUNK_BYTES_MAX, ChunkHandle, Urgency, Vote};
 use crate::{Error, Result};
 
 /// Free space that ordinary writes leave, for Chubby and for flushing every memtable.
@@ -22,7 +24,23 @@ const LAST_RESERVE_BYTES: u64 = 4 << 20;
 const WRITE_AHEAD_BYTES_MAX: usize = 1 << 20;
 const SMALL_APPEND_BYTES_MAX: usize = 64 << 10;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Name {
+    pub handle: ChunkHandle,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    Draft(u64),
+    Open,
+    Sealed(u32),
+}
+
 pub struct Replica {
+    /// Until it is sealed.
+    name: Name,
+    was_made_here: bool,
     header: Header,
     file: Arc<dyn DiskFile>,
     /// Held through each append and seal, so that no append can pass a seal.
@@ -40,17 +58,31 @@ enum State {
     Sealed,
 }
 
-fn open_name(handle: ChunkHandle) -> String {
-    format!("{handle}.open")
+impl Name {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (handle, rest) = text.split_once('.')?;
+        let stage = match rest.split_once('.') {
+            None if rest == "open" => Stage::Open,
+            Some((length, "sealed")) => Stage::Sealed(length.parse().ok()?),
+            Some((random, "draft")) => Stage::Draft(random.parse().ok()?),
+            _ => return None,
+        };
+        Some(Self { handle: ChunkHandle::parse(handle)?, stage })
+    }
+
+    pub fn is_draft(self) -> bool {
+        matches!(self.stage, Stage::Draft(_))
+    }
 }
 
-fn sealed_name(handle: ChunkHandle) -> String {
-    format!("{handle}.sealed")
-}
-
-pub fn handle_of(file_name: &str) -> Option<ChunkHandle> {
-    let handle = file_name.strip_suffix(".sealed").or(file_name.strip_suffix(".open"))?;
-    u64::from_str_radix(handle, 16).ok().map(ChunkHandle)
+impl fmt::Display for Name {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.stage {
+            Stage::Draft(random) => write!(formatter, "{}.{random}.draft", self.handle),
+            Stage::Open => write!(formatter, "{}.open", self.handle),
+            Stage::Sealed(length) => write!(formatter, "{}.{length}.sealed", self.handle),
+        }
+    }
 }
 
 fn check_room(disk: &dyn Disk, bytes: usize, urgency: Urgency) -> Result<()> {
@@ -59,26 +91,35 @@ fn check_room(disk: &dyn Disk, bytes: usize, urgency: Urgency) -> Result<()> {
 }
 
 impl Replica {
-    pub fn create(disk: &dyn Disk, chunk: Chunk, urgency: Urgency) -> Result<Self> {
+    pub fn create(disk: &dyn Disk, name: Name, urgency: Urgency) -> Result<Self> {
         check_room(disk, HEADER_BYTES, urgency)?;
-        let header = Header { chunk, salt: random_id() as u32 };
-        let file = disk.create(&open_name(chunk.handle))?;
+        let header = Header { handle: name.handle, salt: random_id() as u32 };
+        let file = disk.create(&name.to_string())?;
         file.write_at(0, &header.encode())?;
         file.sync()?;
         disk.sync_names()?;
-        let state = State::Growing { file_bytes: HEADER_BYTES };
-        Ok(Self { header, file, state: state.into(), layout: RwLock::default() })
+        let state = State::Growing { file_bytes: HEADER_BYTES }.into();
+        Ok(Self { name, was_made_here: !name.is_draft(), header, file, state, layout: RwLock::default() })
     }
 
-    pub fn load(disk: &dyn Disk, inventory: &Inventory, handle: ChunkHandle) -> Result<Self> {
-        let (file, sealed) = match disk.open(&sealed_name(handle)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => (disk.open(&open_name(handle))?, false),
-            opened => (opened?, true),
-        };
+    pub fn load(Shelf { disk, inventory, .. }: &Shelf, name: Name) -> Result<Self> {
+        let (handle, file) = (name.handle, disk.open(&name.to_string())?);
+        let damaged = || Error::Damaged(format!("chunk {handle} fails its checksums"));
+        if file.size()? < HEADER_BYTES as u64 {
+            return Err(damaged());
+        }
         let mut header = [0; HEADER_BYTES];
         file.read_at(0, &mut header)?;
-        let header = Header::decode(&header)?;
-        let layout = if !sealed {
+        let header =
+            Some(Header::decode(&header)?).filter(|header| header.handle == handle).ok_or_else(damaged)?;
+        let (layout, state) = if let Stage::Sealed(length) = name.stage {
+            let layout = match inventory.layout(handle, header.salt, file.size()?) {
+                Some(known) => Some(known),
+                None => (header.scan_sealed(&file.read_all()?))
+                    .inspect(|layout| inventory.remember(handle, header.salt, layout)),
+            };
+            (layout.filter(|layout| layout.end.offset == length), State::Sealed)
+        } else {
             let contents = file.read_all()?;
             let layout = header.scan_open(&contents);
             // If its sync failed it is only in the page cache, marked clean, where the seal's sync
@@ -86,25 +127,10 @@ impl Replica {
             if let Some(last) = layout.as_ref().map(|layout| header.last_append(&contents, layout.end)) {
                 file.write_at(last.start as u64, &contents[last])?;
             }
-            layout
-        } else if let Some(known) = inventory.layout(handle, header.salt, file.size()?) {
-            Some(known)
-        } else {
-            header
-                .scan_sealed(&file.read_all()?)
-                .inspect(|layout| inventory.remember(handle, header.salt, layout))
+            (layout, State::Stopped)
         };
-        let layout = layout.ok_or_else(|| Error::Damaged(format!("chunk {handle} fails its checksums")))?;
-        let state = if sealed { State::Sealed } else { State::Stopped };
-        Ok(Self { header, file, state: state.into(), layout: layout.into() })
-    }
-
-    pub fn remove(disk: &dyn Disk, handle: ChunkHandle) -> std::io::Result<()> {
-        disk.remove(&sealed_name(handle)).or_else(|_| disk.remove(&open_name(handle)))
-    }
-
-    pub fn chunk(&self) -> Chunk {
-        self.header.chunk
+        let layout = layout.ok_or_else(damaged)?.into();
+        Ok(Self { name, was_made_here: false, header, file, state: state.into(), layout })
     }
 
     pub fn append(&self, disk: &dyn Disk, offset: u32, data: &[u8], urgency: Urgency) -> Result<()> {
@@ -112,10 +138,7 @@ impl Replica {
         let end = self.layout.read().end;
         let fits = offset == end.offset && data.len() <= (CHUNK_BYTES_MAX - offset) as usize;
         let (&State::Growing { file_bytes }, true) = (&*state, fits) else {
-            return Err(Error::Unavailable(format!(
-                "chunk {} takes no append at {offset}",
-                self.chunk().handle
-            )));
+            return Err(Error::Fenced(format!("chunk {}", self.name.handle)));
         };
         let position = end.position as usize;
         let mut bytes = self.header.frame(end.position, data);
@@ -129,40 +152,36 @@ impl Replica {
         self.file.write_at(position as u64, &bytes)?;
         self.file.sync()?;
         *state = State::Growing { file_bytes: file_bytes.max(position + bytes.len()) };
-        self.layout.write().add_append(data);
+        self.layout.write().add_append(data.len());
         Ok(())
     }
 
-    pub fn seal(&self, disk: &dyn Disk, inventory: &Inventory) -> Result<u32> {
+    pub fn seal(&self, Shelf { disk, inventory, renaming, .. }: &Shelf) -> Result<Vote> {
         let mut state = self.state.lock();
         let layout = self.layout.read();
         if !matches!(*state, State::Sealed) {
             *state = State::Stopped;
-            let handle = self.chunk().handle;
             self.file.resize(layout.end.position.into())?;
             self.file.sync()?;
-            disk.rename(&open_name(handle), &sealed_name(handle))?;
+            let sealed = Name { stage: Stage::Sealed(layout.end.offset), ..self.name };
+            let renaming = renaming.lock();
+            disk.rename(&self.name.to_string(), &sealed.to_string())?;
+            drop(renaming);
             *state = State::Sealed;
-            inventory.remember(handle, self.header.salt, &layout);
+            inventory.remember(self.name.handle, self.header.salt, &layout);
         }
         // Also when sealed already: an earlier call, or process, may have stopped after the rename.
         disk.sync_names()?;
-        Ok(layout.end.offset)
+        Ok(Vote { length: layout.end.offset, is_certain: self.was_made_here })
     }
 
-    pub fn read(&self, offset: u32, length: u32) -> Result<Bytes> {
-        let damaged =
-            |problem| Error::Damaged(format!("chunk {} {problem} at {offset}", self.chunk().handle));
-        let end = offset.saturating_add(length);
-        let (first, last) = self.layout.read().around(offset, end);
-        if end > last.offset {
-            return Err(damaged("is too short for a read"));
-        }
+    /// `None` if the replica is too short.
+    pub fn read(&self, wanted: Range<u32>) -> Result<Option<Bytes>> {
+        let Some((first, last)) = self.layout.read().around(wanted.clone()) else { return Ok(None) };
         let mut framed = vec![0; (last.position - first.position) as usize];
         self.file.read_at(first.position.into(), &mut framed)?;
-        let data = self.header.unframe(first.position, &framed);
-        let data = data.filter(|data| data.len() == (last.offset - first.offset) as usize);
-        let data = Bytes::from(data.ok_or_else(|| damaged("fails its checksum"))?);
-        Ok(data.slice((offset - first.offset) as usize..(end - first.offset) as usize))
+        let damaged =
+            || Error::Damaged(format!("chunk {} fails its checksum at {}", self.name.handle, first.offset));
+        self.header.unframe((first, last), &framed, wanted).ok_or_else(damaged).map(Some)
     }
 }

@@ -1,162 +1,232 @@
-//! The master: places chunks, seals them, and says which are garbage.
+//! The master: keeps the namespace, places and seals chunks, and keeps them replicated.
 
-mod locations;
+mod disks;
+mod garbage;
 mod namespace;
+mod rounds;
+mod survey;
+mod tail;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
-use futures_util::future::{join_all, try_join_all};
-use gale_chubby::{Revision, Sequencer, Session};
-use gale_machine::{Clock, random_id};
+use disks::Disks;
+use futures_util::future::join_all;
+use gale_chubby::{Cluster, Complaints, NodeId, Sequencer, Tenure};
+use gale_machine::random_id;
+use gale_network::Network;
 #[cfg(test)]
-pub use locations::GRACE;
-use locations::Locations;
+pub use garbage::GRACE;
+use garbage::Garbage;
 use namespace::{FileRecord, Namespace};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::mpsc;
 
+use crate::chunkserver::RESERVE_BYTES;
+use crate::client::Client;
 use crate::protocol::{
-    Chunk, ChunkHandle, DiskId, Heartbeat, Located, MasterService, Peers, Urgency, WriterEpoch,
+    ChunkHandle, ChunkService, Holding, MasterService, SealedChunk, Site, Wish, WriterEpoch,
 };
-use crate::{Error, Result};
+use crate::{ChunkStatus, FileStatus, Health, Result};
 
-pub struct Master {
+const COPIES: usize = 3;
+const START_AGAIN_AFTER: Duration = Duration::from_millis(100);
+/// An operator's repair stops here. What is left goes on in the background.
+const REPAIR_ROUNDS_MAX: usize = 8;
+
+struct Master {
+    host: Arc<Client>,
     namespace: Namespace,
-    locations: Mutex<Locations>,
-    peers: Arc<Peers>,
-    clock: Arc<dyn Clock>,
-    replicas: usize,
+    disks: Mutex<Disks>,
+    garbage: Mutex<Garbage>,
+    hearing: tokio::sync::Mutex<()>,
+    /// Two rounds at once could each drop another replica of one chunk.
+    tending: tokio::sync::Mutex<()>,
+    last_rounds_failure: Mutex<Option<String>>,
+}
+
+/// Serves from when this tenure leads. It tells `starts` how each attempt to begin went.
+pub(crate) async fn run(host: Arc<Client>, tenure: Arc<Tenure>, starts: mpsc::Sender<Result<()>>) {
+    host.cluster.until_leading(&tenure).await;
+    let namespace = Namespace { cell: host.cluster.cell().clone(), mastership: tenure.sequencer.clone() };
+    let (disks, garbage, hearing, tending) = Default::default();
+    let master = Arc::new(Master {
+        last_rounds_failure: Mutex::default(),
+        host,
+        namespace,
+        disks,
+        garbage,
+        hearing,
+        tending,
+    });
+    // A node that is alone has no readers yet, and may need the room in order to start.
+    let grace = if master.cluster().is_alone() { Duration::ZERO } else { garbage::GRACE };
+    let mut complaints = Complaints::default();
+    // Before any commit, which would bring a restored cell's revision nearer to what the disks saw.
+    while let Err(error) = master.survey_and_collect(grace).await {
+        complaints.add(format_args!("the GFS master cannot start yet: {error}"));
+        let _ = starts.try_send(Err(error));
+        tokio::time::sleep(START_AGAIN_AFTER).await;
+    }
+    let _offer = master.network().offer::<dyn MasterService>(master.clone());
+    let _ = starts.try_send(Ok(()));
+    tokio::join!(master.keep_tending(), master.keep_sweeping_bucket());
 }
 
 impl Master {
-    pub fn new(session: &Session, mastership: Sequencer, peers: Arc<Peers>, replicas: usize) -> Self {
-        let namespace = Namespace { cell: session.cell().clone(), mastership };
-        Self { namespace, locations: Mutex::default(), peers, clock: session.clock().clone(), replicas }
+    fn cluster(&self) -> &Cluster {
+        &self.host.cluster
     }
 
-    pub async fn installation(&self) -> Result<u64> {
-        self.namespace.installation().await
+    fn network(&self) -> &Network {
+        self.cluster().network()
     }
 
-    pub fn waive_grace_once(&self) {
-        self.locations.lock().has_no_readers = true;
+    /// Those of the nodes that are members now.
+    fn disks(&self) -> MutexGuard<'_, Disks> {
+        let mut disks = self.disks.lock();
+        disks.follow(&self.cluster().roster());
+        disks
     }
 
-    /// Where chunks are replicated at all, nothing may rest on one disk.
+    fn copies(&self) -> usize {
+        if self.cluster().is_alone() { 1 } else { COPIES }
+    }
+
+    /// In a cluster nothing may rest on one disk.
     fn copies_min(&self) -> usize {
-        self.replicas.min(2)
+        self.copies().min(2)
     }
 
-    async fn written_by(&self, path: &str, epoch: WriterEpoch) -> Result<(FileRecord, Revision)> {
-        let (record, revision) = self.namespace.get(path).await?;
-        if record.writer == epoch { Ok((record, revision)) } else { Err(Error::Fenced(path.into())) }
-    }
-
-    async fn seal_record(&self, path: &str, mut record: FileRecord, seen: Revision) -> Result<u64> {
-        if let Some((chunk, disks)) = record.open.take() {
-            record.sealed.push((chunk, self.agree_on_length(chunk, &disks).await?));
-            self.namespace.replace(path, &record, seen).await?;
-        }
-        Ok(record.sealed.iter().map(|(_, length)| u64::from(*length)).sum())
-    }
-
-    /// Every replica has all that was acknowledged, so the shortest loses nothing.
-    async fn agree_on_length(&self, chunk: Chunk, disks: &[DiskId]) -> Result<u32> {
-        let votes =
-            join_all(disks.iter().map(|&disk| async move { self.peers.get(disk)?.seal(chunk).await })).await;
-        let lengths: Vec<u32> = votes.iter().flatten().copied().collect();
-        match votes.into_iter().find_map(Result::err) {
-            Some(error) if lengths.len() < self.copies_min() => Err(error),
-            _ => lengths
-                .into_iter()
-                .min()
-                .ok_or_else(|| Error::Damaged(format!("chunk {} has no disks", chunk.handle))),
-        }
-    }
-}
-
-/// Keeps a new chunk from the garbage collector, however long adding it takes.
-struct BeingAdded<'a>(&'a Mutex<Locations>, ChunkHandle);
-
-impl<'a> BeingAdded<'a> {
-    fn new(locations: &'a Mutex<Locations>, handle: ChunkHandle) -> Self {
-        locations.lock().being_added.insert(handle);
-        Self(locations, handle)
-    }
-}
-
-impl Drop for BeingAdded<'_> {
-    fn drop(&mut self) {
-        self.0.lock().being_added.remove(&self.1);
+    fn status_of(&self, (path, record): (String, FileRecord)) -> FileStatus {
+        let disks = self.disks();
+        let sealed = record.sealed.iter().map(|sealed| ChunkStatus {
+            handle: sealed.chunk.handle.to_string(),
+            bytes: Some(sealed.chunk.length),
+            replicas: disks
+                .iter()
+                .filter(|disk| disk.has_whole(sealed.chunk))
+                .map(|disk| disk.member.address)
+                .collect(),
+            is_in_bucket: sealed.is_in_bucket,
+        });
+        let open = record.open.iter().map(|(handle, _)| {
+            let holders = disks.iter().filter(|disk| disk.replicas.get(handle) == Some(&Holding::Open));
+            let replicas = holders.map(|disk| disk.member.address).collect();
+            ChunkStatus { handle: handle.to_string(), bytes: None, replicas, is_in_bucket: false }
+        });
+        let mut chunks: Vec<_> = sealed.chain(open).collect();
+        chunks.iter_mut().for_each(|chunk| chunk.replicas.sort());
+        FileStatus { path, chunks }
     }
 }
 
 #[async_trait]
 impl MasterService for Master {
-    async fn create(&self, path: &str, fence: Option<&Sequencer>) -> Result<WriterEpoch> {
-        // Random, so that the writer of a deleted file cannot write to a new one of the same name.
-        let writer = WriterEpoch(random_id() >> 1);
-        self.namespace.create(path, &FileRecord { writer, sealed: vec![], open: None }, fence).await?;
-        Ok(writer)
+    async fn create(&self, path: String, writer: WriterEpoch, fence: Option<Sequencer>) -> Result<()> {
+        self.namespace.create(&path, writer, fence).await
     }
 
-    async fn take_over(&self, path: &str) -> Result<()> {
-        let (mut record, revision) = self.namespace.get(path).await?;
+    async fn take_over(&self, path: String) -> Result<()> {
         // First, or the old writer would answer the seal by adding a chunk.
-        record.writer.0 += 1;
-        let revision = self.namespace.replace(path, &record, revision).await?;
-        self.seal_record(path, record, revision).await.map(drop)
+        let depose = |record: &mut FileRecord| {
+            record.writer = WriterEpoch(random_id());
+            Ok(())
+        };
+        self.seal_tail(&path, self.namespace.update(&path, depose).await?).await.map(drop)
     }
 
-    async fn add_chunk(&self, path: &str, epoch: WriterEpoch, urgency: Urgency) -> Result<Located> {
-        let (mut record, revision) = self.written_by(path, epoch).await?;
-        if record.open.is_some() {
-            return Err(Error::Unavailable(format!("{path} still has an open chunk")));
+    async fn add_chunk(
+        &self,
+        path: String,
+        writer: WriterEpoch,
+        wish: Wish,
+    ) -> Result<(ChunkHandle, Vec<Site>)> {
+        self.add_tail(&path, writer, wish).await
+    }
+
+    async fn seal(&self, path: String, writer: WriterEpoch) -> Result<u64> {
+        let record = self.seal_for(&path, writer).await?;
+        Ok(record.sealed.iter().map(|sealed| u64::from(sealed.chunk.length)).sum())
+    }
+
+    async fn locate(&self, path: String, near: NodeId) -> Result<Vec<(SealedChunk, Vec<Site>)>> {
+        let record = self.namespace.get(&path).await?;
+        let disks = self.disks();
+        Ok(record.sealed.iter().map(|sealed| (sealed.chunk, disks.sites_of(sealed.chunk, near))).collect())
+    }
+
+    async fn find(&self, chunk: SealedChunk, near: NodeId) -> Result<Vec<Site>> {
+        if self.disks().iter().any(|disk| !disk.has_been_asked) {
+            self.hear(|disk| !disk.has_been_asked).await;
         }
-        let disks = self.locations.lock().emptiest(self.replicas);
-        if disks.len() < self.copies_min() {
-            return Err(Error::Unavailable(format!("only {} chunkservers are up", disks.len())));
-        }
-        let chunk = Chunk { handle: ChunkHandle(random_id()), version: epoch.0 };
-        let _being_added = BeingAdded::new(&self.locations, chunk.handle);
-        // Replicas come before the record: a named chunk with no replica could never be sealed.
-        try_join_all(
-            disks.iter().map(|&disk| async move { self.peers.get(disk)?.create(chunk, urgency).await }),
-        )
-        .await?;
-        disks.iter().for_each(|&disk| self.locations.lock().note(disk, chunk.handle, self.clock.elapsed()));
-        record.open = Some((chunk, disks.clone()));
-        self.namespace.replace(path, &record, revision).await?;
-        Ok(Located { chunk, length: 0, disks })
+        Ok(self.disks().sites_of(chunk, near))
     }
 
-    async fn seal(&self, path: &str, epoch: WriterEpoch) -> Result<u64> {
-        let (record, revision) = self.written_by(path, epoch).await?;
-        self.seal_record(path, record, revision).await
+    async fn list(&self, prefix: String) -> Result<Vec<String>> {
+        Ok(self.namespace.files(&prefix).await?.records.into_iter().map(|(path, _)| path).collect())
     }
 
-    async fn locate(&self, path: &str) -> Result<Vec<Located>> {
-        let (record, _) = self.namespace.get(path).await?;
-        let locations = self.locations.lock();
-        let locate =
-            |(chunk, length): (Chunk, u32)| Located { chunk, length, disks: locations.holders(chunk.handle) };
-        Ok(record.sealed.into_iter().map(locate).collect())
-    }
-
-    async fn list(&self, prefix: &str) -> Result<Vec<String>> {
-        self.namespace.list(prefix).await
-    }
-
-    async fn delete(&self, path: &str) -> Result<()> {
-        self.namespace.delete(path).await
+    async fn delete(&self, path: String) -> Result<()> {
+        self.namespace.delete(&path).await
     }
 
     async fn room_bytes(&self) -> Result<u64> {
-        Ok(self.locations.lock().free_bytes(self.replicas).saturating_sub(crate::chunkserver::RESERVE_BYTES))
+        let mut free: Vec<u64> = self.disks().iter().map(|disk| disk.free_bytes).collect();
+        free.sort();
+        Ok(free.iter().nth_back(self.copies_min() - 1).map_or(0, |free| free.saturating_sub(RESERVE_BYTES)))
     }
 
-    async fn heartbeat(&self, heartbeat: Heartbeat) -> Result<Vec<ChunkHandle>> {
-        let named = self.namespace.named_chunks().await?;
-        Ok(self.locations.lock().hear(heartbeat, &named, self.clock.elapsed()))
+    async fn describe(&self, prefix: String) -> Result<Vec<FileStatus>> {
+        self.hear(|_| true).await;
+        Ok(self
+            .namespace
+            .files(&prefix)
+            .await?
+            .records
+            .into_iter()
+            .map(|file| self.status_of(file))
+            .collect())
+    }
+
+    async fn health(&self) -> Result<Health> {
+        let mut health = self.survey().await?.1.health;
+        health.obstacles.extend(self.last_rounds_failure.lock().clone());
+        let disks = self.disks();
+        let some_have_bucket = disks.iter().any(|disk| disk.has_bucket);
+        for disk in disks.iter().filter(|disk| disk.has_been_asked && !disk.is_silent) {
+            let address = disk.member.address;
+            if disk.free_bytes <= RESERVE_BYTES && !self.cluster().is_alone() {
+                health.obstacles.push(format!("the disk of {address} is full, so it takes no new chunks"));
+            }
+            if some_have_bucket && !disk.has_bucket {
+                health.obstacles.push(format!("{address} has no [bucket], so no chunk moves there"));
+            }
+        }
+        Ok(health)
+    }
+
+    async fn verify(&self) -> Result<()> {
+        let verify = async |address| self.network().reach::<dyn ChunkService>(address)?.verify().await;
+        let addresses: Vec<_> = self.cluster().roster().members.iter().map(|member| member.address).collect();
+        // A disk that fails to answer will count as holding nothing.
+        join_all(addresses.into_iter().map(verify)).await;
+        self.sweep_bucket().await
+    }
+
+    async fn repair(&self) -> Result<()> {
+        for _ in 0..REPAIR_ROUNDS_MAX {
+            if !self.round().await?.0 {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn resume_collection(&self) -> Result<()> {
+        let sites = self.cluster().roster().members.iter().map(Site::of).collect();
+        self.tell_history(sites, self.namespace.files("/").await?.as_of).await;
+        self.namespace.set_halt(None).await
     }
 }

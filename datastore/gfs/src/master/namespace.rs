@@ -1,29 +1,39 @@
 //! The files and their chunks, one Chubby file each under `/gfs/files`.
 //!
-//! Every change is a compare-and-swap that also needs the master's lock.
+//! Every change is a compare-and-swap that also needs the master's sequencer.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use gale_chubby::{Cell, Change, Condition, Revision, Sequencer};
-use gale_machine::{Format, random_id};
+use gale_chubby::{Cell, Change, Condition, NodeId, Revision, Sequencer};
+use gale_machine::Format;
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{Chunk, ChunkHandle, DiskId, WriterEpoch};
+use crate::protocol::{ChunkHandle, SealedChunk, Witnessed, WriterEpoch};
 use crate::{Error, Result};
 
 const FILE: Format = Format { name: "GFS file record", version: 1 };
-const INSTALLATION: Format = Format { name: "GFS installation record", version: 1 };
 const ROOT: &str = "/gfs/files";
-const INSTALLATION_PATH: &str = "/gfs/installation";
+/// Holds the cause, as text.
+const HALTED: &str = "/gfs/collection-halted";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct FileRecord {
     pub writer: WriterEpoch,
-    /// Each with its length.
-    pub sealed: Vec<(Chunk, u32)>,
+    pub sealed: Vec<SealedRecord>,
     /// With the disks that its writer appends to, since only they may vote on its length.
-    pub open: Option<(Chunk, Vec<DiskId>)>,
+    pub open: Option<(ChunkHandle, Vec<NodeId>)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct SealedRecord {
+    pub chunk: SealedChunk,
+    pub is_in_bucket: bool,
+}
+
+pub struct Files {
+    pub records: Vec<(String, FileRecord)>,
+    pub as_of: Witnessed,
 }
 
 pub struct Namespace {
@@ -31,65 +41,110 @@ pub struct Namespace {
     pub mastership: Sequencer,
 }
 
-impl Namespace {
-    /// A random number that ties disks to this cell.
-    pub async fn installation(&self) -> Result<u64> {
-        if let Some(file) = self.cell.read(INSTALLATION_PATH).await? {
-            return Ok(INSTALLATION.decode(&file.contents)?);
+impl FileRecord {
+    pub fn check_writer(&self, path: &str, writer: WriterEpoch) -> Result<()> {
+        if self.writer == writer { Ok(()) } else { Err(Error::Fenced(path.into())) }
+    }
+}
+
+impl Files {
+    pub fn named_chunks(&self) -> HashSet<ChunkHandle> {
+        let mut named = HashSet::new();
+        for (_, record) in &self.records {
+            named.extend(record.sealed.iter().map(|sealed| sealed.chunk.handle));
+            named.extend(record.open.iter().map(|(handle, _)| *handle));
         }
-        let id = random_id();
-        let write = Change::Write(INSTALLATION_PATH.into(), INSTALLATION.encode(&id).into());
-        self.cell.commit(vec![self.mastership.condition()], vec![write]).await?;
-        Ok(id)
+        named
+    }
+}
+
+impl Namespace {
+    pub async fn get(&self, path: &str) -> Result<FileRecord> {
+        Ok(self.get_with_revision(path).await?.0)
     }
 
-    pub async fn get(&self, path: &str) -> Result<(FileRecord, Revision)> {
+    pub async fn create(&self, path: &str, writer: WriterEpoch, fence: Option<Sequencer>) -> Result<()> {
+        let fence = fence.as_ref().map(Sequencer::condition);
+        let conditions = [Condition::Absent(in_chubby(path))].into_iter().chain(fence.clone()).collect();
+        match self.commit(conditions, write(path, &FileRecord { writer, sealed: vec![], open: None })).await {
+            // The first answer may have been lost.
+            Err(gale_chubby::Error::Conflict(on)) if on == in_chubby(path) => {
+                self.get(path).await?.check_writer(path, writer).map_err(|_| Error::Exists(path.into()))
+            }
+            Err(gale_chubby::Error::Conflict(on)) if fence.is_some_and(|fence| fence.path() == on) => {
+                Err(Error::Fenced(path.into()))
+            }
+            written => Ok(written?),
+        }
+    }
+
+    /// Gives the record as it is afterwards.
+    pub async fn update(
+        &self,
+        path: &str,
+        edit: impl Fn(&mut FileRecord) -> Result<()>,
+    ) -> Result<FileRecord> {
+        loop {
+            let (found, revision) = self.get_with_revision(path).await?;
+            let mut edited = found.clone();
+            edit(&mut edited)?;
+            if edited == found {
+                return Ok(found);
+            }
+            match self
+                .commit(vec![Condition::Unchanged(in_chubby(path), revision)], write(path, &edited))
+                .await
+            {
+                Err(gale_chubby::Error::Conflict(on)) if on == in_chubby(path) => {}
+                written => return Ok(written.map(|()| edited)?),
+            }
+        }
+    }
+
+    pub async fn set_in_bucket(&self, path: &str, handle: ChunkHandle, is_in_bucket: bool) -> Result<()> {
+        let mark = |record: &mut FileRecord| {
+            let named = record.sealed.iter_mut().filter(|sealed| sealed.chunk.handle == handle);
+            named.for_each(|sealed| sealed.is_in_bucket = is_in_bucket);
+            Ok(())
+        };
+        self.update(path, mark).await.map(drop)
+    }
+
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        Ok(self.commit(vec![], Change::Delete(in_chubby(path))).await?)
+    }
+
+    pub async fn files(&self, prefix: &str) -> Result<Files> {
+        let listing = self.cell.list(&in_chubby(prefix)).await?;
+        let decode =
+            |file: &gale_chubby::File| Ok((file.path[ROOT.len()..].into(), FILE.decode(&file.contents)?));
+        let records = listing.files.iter().map(decode).collect::<Result<_>>()?;
+        Ok(Files { records, as_of: Witnessed { cell: listing.cell, revision: listing.revision } })
+    }
+
+    pub async fn halt(&self) -> Result<Option<String>> {
+        Ok(self.cell.read(HALTED).await?.map(|file| String::from_utf8_lossy(&file.contents).into()))
+    }
+
+    pub async fn set_halt(&self, cause: Option<String>) -> Result<()> {
+        let change =
+            cause.map_or(Change::Delete(HALTED.into()), |cause| Change::Write(HALTED.into(), cause.into()));
+        Ok(self.commit(vec![], change).await?)
+    }
+
+    async fn get_with_revision(&self, path: &str) -> Result<(FileRecord, Revision)> {
         let file = self.cell.read(&in_chubby(path)).await?.ok_or_else(|| Error::NotFound(path.into()))?;
         Ok((FILE.decode(&file.contents)?, file.revision))
     }
 
-    pub async fn create(&self, path: &str, record: &FileRecord, fence: Option<&Sequencer>) -> Result<()> {
-        let conditions = [Some(Condition::Absent(in_chubby(path))), fence.map(Sequencer::condition)];
-        match self.write(path, record, conditions.into_iter().flatten().collect()).await {
-            Err(gale_chubby::Error::Conflict(on)) if on == in_chubby(path) => Err(Error::Exists(path.into())),
-            Err(gale_chubby::Error::Conflict(_)) => Err(Error::Fenced(path.into())),
-            written => Ok(written.map(drop)?),
-        }
-    }
-
-    pub async fn replace(&self, path: &str, record: &FileRecord, seen: Revision) -> Result<Revision> {
-        Ok(self.write(path, record, vec![Condition::Unchanged(in_chubby(path), seen)]).await?)
-    }
-
-    pub async fn delete(&self, path: &str) -> Result<()> {
-        self.cell.commit(vec![self.mastership.condition()], vec![Change::Delete(in_chubby(path))]).await?;
-        Ok(())
-    }
-
-    pub async fn list(&self, prefix: &str) -> Result<Vec<String>> {
-        let listing = self.cell.list(&in_chubby(prefix)).await?;
-        Ok(listing.files.iter().map(|file| file.path[ROOT.len()..].to_owned()).collect())
-    }
-
-    pub async fn named_chunks(&self) -> Result<HashSet<ChunkHandle>> {
-        let mut named = HashSet::new();
-        for file in self.cell.list(ROOT).await?.files {
-            let record: FileRecord = FILE.decode(&file.contents)?;
-            named.extend(record.sealed.iter().map(|(chunk, _)| chunk.handle));
-            named.extend(record.open.map(|(chunk, _)| chunk.handle));
-        }
-        Ok(named)
-    }
-
-    async fn write(
-        &self,
-        path: &str,
-        record: &FileRecord,
-        mut conditions: Vec<Condition>,
-    ) -> gale_chubby::Result<Revision> {
+    async fn commit(&self, mut conditions: Vec<Condition>, change: Change) -> gale_chubby::Result<()> {
         conditions.push(self.mastership.condition());
-        self.cell.commit(conditions, vec![Change::Write(in_chubby(path), FILE.encode(record).into())]).await
+        self.cell.commit(conditions, vec![change]).await.map(drop)
     }
+}
+
+fn write(path: &str, record: &FileRecord) -> Change {
+    Change::Write(in_chubby(path), FILE.encode(record).into())
 }
 
 fn in_chubby(path: &str) -> String {

@@ -161,7 +161,7 @@ fn answer<T>(outcome: gale_entities::Result<T>) -> Answer<T> {
             Error::Invalid(_) => wit::Code::Invalid,
             Error::InvalidCursor => wit::Code::InvalidCursor,
             Error::NeedsIndex(_) | Error::IndexNotReady(..) => wit::Code::NeedsIndex,
-            Error::DiskFull | Error::Unavailable(_) => wit::Code::Unavailable,
+            Error::DiskFull | Error::Unavailable(_) | Error::Moved(_) => wit::Code::Unavailable,
             Error::OutcomeUnknown(_) => wit::Code::OutcomeUnknown,
             Error::Damaged(_) => wit::Code::Internal,
         };

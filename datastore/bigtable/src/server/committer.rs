@@ -1,0 +1,250 @@
+//! Group commit. One task logs all the batches that are waiting with one append, and so one sync,
+//! applies them to the memtables, and only then answers their callers.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use gale_gfs::{FileWriter, Urgency};
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+
+use super::Server;
+use crate::cell::Sequence;
+use crate::log::{self, Kind};
+use crate::protocol::Authority;
+use crate::tablet::Tablet;
+use crate::{Error, Result};
+
+/// A group stops growing here, so that a small batch does not wait behind many large ones.
+const GROUP_BYTES: usize = 4 << 20;
+/// What has been in the log this long is flushed, so that the log can go.
+pub const LOG_AGE_MAX: Duration = Duration::from_secs(600);
+
+type Parts = Vec<(Arc<Tablet>, Bytes)>;
+type Reply = oneshot::Sender<Result<()>>;
+
+/// An empty one succeeds once every earlier one is visible, or never will be.
+#[derive(Default)]
+pub struct Submission {
+    pub parts: Parts,
+    pub authority: Option<Authority>,
+    /// Its share of the bound on queued bytes.
+    pub _room: Option<OwnedSemaphorePermit>,
+    /// Gets a new memtable afterwards.
+    pub freeze: Option<Arc<Tablet>>,
+}
+
+pub struct Log {
+    queue: mpsc::UnboundedSender<(Submission, Reply)>,
+    /// Oldest first, each with the last sequence in it.
+    pub closed_files: Mutex<VecDeque<(String, Sequence)>>,
+}
+
+impl Log {
+    pub fn new() -> (Self, mpsc::UnboundedReceiver<(Submission, Reply)>) {
+        let (queue, submissions) = mpsc::unbounded_channel();
+        (Self { queue, closed_files: Mutex::default() }, submissions)
+    }
+
+    pub async fn submit(&self, submission: Submission) -> Result<()> {
+        let (reply, outcome) = oneshot::channel();
+        let stopped = || "the tablet server has stopped".into();
+        self.queue.send((submission, reply)).map_err(|_| Error::Elsewhere(stopped()))?;
+        outcome.await.unwrap_or_else(|_| Err(Error::OutcomeUnknown(stopped())))
+    }
+}
+
+struct LogFile {
+    path: String,
+    writer: FileWriter,
+    made_at: Duration,
+}
+
+/// Batches as they were sent to the log.
+struct Group {
+    bytes: Bytes,
+    file_offset: u64,
+    /// The tablet of each part of each batch, with the part's place in `bytes`.
+    batches: Vec<Vec<(Arc<Tablet>, Range<usize>)>>,
+}
+
+pub struct Committer {
+    server: Arc<Server>,
+    kind: Kind,
+    last_sequence: Sequence,
+    file: Option<LogFile>,
+    files_made: u64,
+    /// A group whose append failed. Nothing is logged until we know how much of it is durable.
+    in_doubt: Option<Group>,
+}
+
+impl Committer {
+    pub fn new(server: Arc<Server>, kind: Kind) -> Self {
+        Self { server, kind, last_sequence: 0, file: None, files_made: 0, in_doubt: None }
+    }
+
+    pub async fn run(mut self, mut queue: mpsc::UnboundedReceiver<(Submission, Reply)>) {
+        while let Some(first) = queue.recv().await {
+            // Writers that are ready to run on this thread can then join the group.
+            tokio::task::yield_now().await;
+            let (mut next, mut group, mut group_bytes) = (Some(first), Vec::new(), 0);
+            while let Some((submission, reply)) = next {
+                match submission
+                    .parts
+                    .iter()
+                    .try_for_each(|(tablet, _)| tablet.admit(submission.authority.as_ref()))
+                {
+                    Ok(()) => {
+                        group_bytes += submission.parts.iter().map(|(_, cells)| cells.len()).sum::<usize>();
+                        group.push((submission, reply));
+                    }
+                    refusal => _ = reply.send(refusal),
+                }
+                next = if group_bytes < GROUP_BYTES { queue.try_recv().ok() } else { None };
+            }
+            let outcome = self.commit(&group, group_bytes).await;
+            for (index, (submission, reply)) in group.into_iter().enumerate() {
+                let full =
+                    submission.parts.iter().map(|(tablet, _)| tablet).filter(|tablet| self.is_full(tablet));
+                full.chain(&submission.freeze).for_each(|tablet| self.freeze(tablet));
+                let _ = reply.send(match &outcome {
+                    Err(Failure { committed, error }) if index >= *committed => Err(error.clone()),
+                    _ => Ok(()),
+                });
+            }
+        }
+    }
+
+    /// Succeeds once no earlier write is in doubt.
+    async fn settle(&mut self) -> Result<usize> {
+        let (Some(group), Some(file)) = (&self.in_doubt, &mut self.file) else { return Ok(0) };
+        let durable_bytes = (file.writer.settle().await? - group.file_offset) as usize;
+        let committed = group.apply(durable_bytes);
+        self.in_doubt = None;
+        if durable_bytes > 0 {
+            // It may end inside a record, which nothing may follow.
+            self.close_file(false).await;
+        }
+        Ok(committed)
+    }
+
+    async fn commit(
+        &mut self,
+        batches: &[(Submission, Reply)],
+        size_bytes: usize,
+    ) -> std::result::Result<(), Failure> {
+        self.settle().await?;
+        if let Some(file) = &self.file {
+            let is_old = self.elapsed() - file.made_at >= LOG_AGE_MAX;
+            if is_old || file.writer.size() >= self.server.settings.log_file_bytes {
+                self.close_file(is_old).await;
+            }
+        }
+        if size_bytes == 0 {
+            return Ok(());
+        }
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => self.create_file().await?,
+        };
+        let writer = &mut self.file.insert(file).writer;
+        let group = Group::encode(batches, size_bytes, writer.size(), &mut self.last_sequence);
+        let Err(error) = writer.append(group.bytes.clone()).await else {
+            group.apply(group.bytes.len());
+            return Ok(());
+        };
+        self.in_doubt = Some(group);
+        match self.settle().await {
+            Ok(committed) => Err(Failure { committed, error: error.into() }),
+            Err(_) => Err(Error::OutcomeUnknown(error.to_string()).into()),
+        }
+    }
+
+    async fn create_file(&mut self) -> Result<LogFile> {
+        self.files_made += 1;
+        let tenure = &self.server.tenure;
+        let path = format!("{}{:016x}", self.kind.folder(tenure.id), self.files_made);
+        let urgency = if self.kind == Kind::Metadata { Urgency::Essential } else { Urgency::Ordinary };
+        // Fenced, or a deposed server could log to a file that its successor never listed.
+        let writer = self.server.gfs.create(&path, Some(&tenure.sequencer), urgency).await?;
+        Ok(LogFile { path, writer, made_at: self.elapsed() })
+    }
+
+    async fn close_file(&mut self, flush_all: bool) {
+        let Some(file) = self.file.take() else { return };
+        if let Err(error) = file.writer.finish().await {
+            tracing::warn!("cannot seal {}, which recovery will do if it is needed: {error}", file.path);
+        }
+        let mut closed = self.server.log(self.kind).closed_files.lock();
+        // A quiet tablet would otherwise keep old log files for ever.
+        let due_through =
+            if flush_all { self.last_sequence } else { closed.back().map_or(0, |(_, last)| *last) };
+        for tablet in self.server.tablets_of(self.kind) {
+            if tablet.layers().active.first_sequence().is_some_and(|first| first <= due_through) {
+                tablet.freeze();
+            }
+        }
+        closed.push_back((file.path, self.last_sequence));
+        self.server.flush_wanted.notify_one();
+    }
+
+    fn is_full(&self, tablet: &Tablet) -> bool {
+        tablet.layers.borrow().active.size_bytes() >= self.server.settings.memtable_bytes
+    }
+
+    fn freeze(&self, tablet: &Tablet) {
+        tablet.freeze();
+        self.server.flush_wanted.notify_one();
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.server.router.cluster.clock().elapsed()
+    }
+}
+
+/// The first `committed` batches of the group succeeded all the same.
+struct Failure {
+    committed: usize,
+    error: Error,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { committed: 0, error }
+    }
+}
+
+impl Group {
+    fn encode(
+        batches: &[(Submission, Reply)],
+        size_bytes: usize,
+        file_offset: u64,
+        last_sequence: &mut Sequence,
+    ) -> Self {
+        let mut bytes = Vec::with_capacity(size_bytes + 32 * batches.len());
+        if file_offset == 0 {
+            bytes.push(log::FORMAT.version);
+        }
+        let encode = |(Submission { parts, .. }, _): &(Submission, Reply)| {
+            let places = log::encode(parts, last_sequence, &mut bytes);
+            parts.iter().map(|(tablet, _)| tablet.clone()).zip(places).collect()
+        };
+        let batches = batches.iter().map(encode).collect();
+        Self { bytes: bytes.into(), file_offset, batches }
+    }
+
+    /// Applies the batches that lie wholly in the first `durable_bytes`, and counts them.
+    fn apply(&self, durable_bytes: usize) -> usize {
+        let durable = self
+            .batches
+            .iter()
+            .take_while(|parts| parts.last().is_none_or(|(_, place)| place.end <= durable_bytes));
+        for (tablet, place) in durable.clone().flatten() {
+            tablet.apply(&self.bytes.slice(place.clone())).expect("a batch holds whole cells");
+        }
+        durable.count()
+    }
+}

@@ -1,0 +1,278 @@
+//! A tablet server. It lasts for one tenure of its node, and owns nothing after it.
+
+mod committer;
+mod compaction;
+mod handover;
+mod maintenance;
+mod recovery;
+mod service;
+mod split_point;
+mod traffic;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Deref;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use bytes::Bytes;
+use committer::{Committer, Log, Submission};
+use gale_chubby::Tenure;
+use gale_gfs::Gfs;
+use gale_machine::{BackgroundTask, Micros, random_id};
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::{Notify, Semaphore};
+pub use traffic::Traffic;
+
+use crate::batch::divide;
+use crate::log::Kind;
+use crate::protocol::{Authority, TabletService, Writes};
+use crate::router::{Router, last_from};
+use crate::sstable::BlockCache;
+use crate::tablet::{Layers, Tablet};
+use crate::{Cell, Column, Error, Page, Result, Scan, read};
+
+const QUEUED_BYTES_MAX: usize = 128 << 20;
+/// What a queued batch costs beside its cells.
+const SUBMISSION_BYTES: usize = 1024;
+/// Writers to a tablet wait while it has this many memtables to flush.
+const FROZEN_MEMTABLES_MAX: usize = 2;
+const WAIT_FOR_ROOM_MAX: Duration = Duration::from_secs(10);
+
+type TabletsByStart = BTreeMap<Vec<u8>, Arc<Tablet>>;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub memtable_bytes: usize,
+    pub block_cache_bytes: u64,
+    pub log_file_bytes: u64,
+    /// A tablet that has stored more is split.
+    pub tablet_bytes: u64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            memtable_bytes: 16 << 20,
+            block_cache_bytes: 128 << 20,
+            log_file_bytes: 32 << 20,
+            tablet_bytes: 200 << 20,
+        }
+    }
+}
+
+/// What outlasts a tenure.
+pub(crate) struct Host {
+    pub settings: Settings,
+    pub gfs: Gfs,
+    pub router: Arc<Router>,
+    pub cache: BlockCache,
+}
+
+pub(crate) struct Server {
+    itself: Weak<Self>,
+    host: Arc<Host>,
+    tenure: Arc<Tenure>,
+    /// By table, and then by first row.
+    tablets: RwLock<HashMap<String, TabletsByStart>>,
+    metadata_log: Log,
+    data_log: Log,
+    /// Bounds what waits for the data log.
+    room: Arc<Semaphore>,
+    unpublished: Arc<Mutex<HashSet<u64>>>,
+    loading: tokio::sync::Mutex<()>,
+    swapping: tokio::sync::Mutex<()>,
+    flush_wanted: Notify,
+    pub merge_wanted: Notify,
+}
+
+/// Keeps a new SSTable from the master's sweep.
+pub(crate) struct Unpublished {
+    id: u64,
+    all: Arc<Mutex<HashSet<u64>>>,
+}
+
+impl Drop for Unpublished {
+    fn drop(&mut self) {
+        self.all.lock().remove(&self.id);
+    }
+}
+
+impl Deref for Server {
+    type Target = Host;
+
+    fn deref(&self) -> &Host {
+        &self.host
+    }
+}
+
+struct InOffice(Arc<Server>);
+
+impl Drop for InOffice {
+    fn drop(&mut self) {
+        self.0.router.local.write().take();
+        self.0.tablets.write().clear();
+    }
+}
+
+pub(crate) async fn run(host: Arc<Host>, tenure: Arc<Tenure>) {
+    let ((metadata_log, metadata_queue), (data_log, data_queue)) = (Log::new(), Log::new());
+    let server = Arc::new_cyclic(|itself| Server {
+        itself: itself.clone(),
+        host,
+        tenure,
+        tablets: RwLock::default(),
+        metadata_log,
+        data_log,
+        room: Arc::new(Semaphore::new(QUEUED_BYTES_MAX)),
+        unpublished: Arc::default(),
+        loading: ().into(),
+        swapping: ().into(),
+        flush_wanted: Notify::new(),
+        merge_wanted: Notify::new(),
+    });
+    let _tasks = [
+        BackgroundTask::spawn(Committer::new(server.clone(), Kind::Metadata).run(metadata_queue)),
+        BackgroundTask::spawn(Committer::new(server.clone(), Kind::Data).run(data_queue)),
+        BackgroundTask::spawn(maintenance::keep_flushing(server.clone())),
+        BackgroundTask::spawn(maintenance::keep_merging(server.clone())),
+    ];
+    *server.router.local.write() = Some(server.clone());
+    let _in_office = InOffice(server.clone());
+    let _offer = server.router.cluster.network().offer::<dyn TabletService>(server.clone());
+    maintenance::keep_aging_logs(&server).await;
+}
+
+impl Server {
+    pub fn tablet(&self, table: &str, row: &[u8]) -> Result<Arc<Tablet>> {
+        self.with_tablet(table, row, Arc::clone).ok_or_else(|| Error::elsewhere(table))
+    }
+
+    pub fn generation_at(&self, table: &str, row: &[u8]) -> Option<u64> {
+        self.with_tablet(table, row, |tablet| tablet.generation)
+    }
+
+    /// Succeeds only if nobody can have taken this server's tablets until now.
+    pub async fn confirm(&self) -> Result<()> {
+        self.tenure.session.confirm().await.map_err(|error| Error::Elsewhere(error.to_string()))
+    }
+
+    pub async fn get_from(
+        &self,
+        tablet: &Tablet,
+        row: &[u8],
+        column: Column<'_>,
+        at: Micros,
+    ) -> Result<Option<Cell>> {
+        tablet.traffic.count();
+        let cell = read::get(tablet, &self.cache, row, column, at).await;
+        self.confirm().await.and(cell)
+    }
+
+    pub async fn scan_in(&self, tablet: &Tablet, scan: Scan<'_>) -> Result<Page> {
+        tablet.traffic.count();
+        let page = read::scan(tablet, &self.cache, scan).await;
+        self.confirm().await.and(page)
+    }
+
+    pub fn tablets_for(&self, writes: &Writes) -> Result<Vec<(Arc<Tablet>, Bytes)>> {
+        let mut parts = Vec::new();
+        for (table, cells) in &writes.parts {
+            parts.extend(divide(
+                cells,
+                |row| self.tablet(table, row),
+                |tablet, row| tablet.rows.contains(row),
+            )?);
+        }
+        Ok(parts)
+    }
+
+    pub async fn write_to(
+        &self,
+        parts: Vec<(Arc<Tablet>, Bytes)>,
+        authority: Option<Authority>,
+    ) -> Result<()> {
+        let wait_for_room = async {
+            for (tablet, _) in &parts {
+                tablet.traffic.count();
+                let has_room = |layers: &Arc<Layers>| layers.frozen.len() < FROZEN_MEMTABLES_MAX;
+                let _ = tablet.layers.subscribe().wait_for(has_room).await;
+            }
+            let size_bytes: usize = parts.iter().map(|(_, cells)| cells.len()).sum();
+            self.room.clone().acquire_many_owned((size_bytes + SUBMISSION_BYTES) as u32).await
+        };
+        let Ok(Ok(room)) = tokio::time::timeout(WAIT_FOR_ROOM_MAX, wait_for_room).await else {
+            return Err(Error::Unavailable("writes arrive faster than the disk takes them".into()));
+        };
+        self.data_log.submit(Submission { parts, authority, _room: Some(room), freeze: None }).await
+    }
+
+    fn with_tablet<T>(&self, table: &str, row: &[u8], read: impl FnOnce(&Arc<Tablet>) -> T) -> Option<T> {
+        let tablets = self.tablets.read();
+        last_from(tablets.get(table)?, row).filter(|tablet| tablet.rows.contains(row)).map(read)
+    }
+
+    fn all_tablets(&self) -> Vec<Arc<Tablet>> {
+        self.tablets.read().values().flat_map(BTreeMap::values).cloned().collect()
+    }
+
+    fn tablets_of(&self, kind: Kind) -> impl Iterator<Item = Arc<Tablet>> {
+        self.all_tablets().into_iter().filter(move |tablet| Kind::of(&tablet.schema) == kind)
+    }
+
+    /// Each takes the place of any that starts at the same row.
+    fn serve(&self, tablets: impl IntoIterator<Item = Tablet>) {
+        let mut served = self.tablets.write();
+        for tablet in tablets {
+            served
+                .entry(tablet.schema.name.clone())
+                .or_default()
+                .insert(tablet.rows.start.clone(), tablet.into());
+        }
+        self.merge_wanted.notify_one();
+    }
+
+    fn stop_serving(&self, tablet: &Tablet) {
+        self.tablets.write().get_mut(&tablet.schema.name).map(|tablets| tablets.remove(&tablet.rows.start));
+    }
+
+    fn log(&self, kind: Kind) -> &Log {
+        if kind == Kind::Data { &self.data_log } else { &self.metadata_log }
+    }
+
+    fn now(&self) -> Micros {
+        self.router.cluster.clock().now()
+    }
+
+    fn begin_sstable(&self) -> Unpublished {
+        let id = random_id();
+        self.unpublished.lock().insert(id);
+        Unpublished { id, all: self.unpublished.clone() }
+    }
+
+    /// Makes a change of SSTables durable, with the fence, and then shows it to readers. After an
+    /// error the record may name either set, so the caller must delete neither.
+    async fn publish(
+        &self,
+        tablet: &Tablet,
+        new: Option<Unpublished>,
+        edit: impl Fn(&mut Layers),
+    ) -> Result<()> {
+        let mut published = tablet.published.lock().await;
+        if published.is_retired {
+            return Err(Error::elsewhere(&tablet.schema.name));
+        }
+        let mut edited = Layers::clone(&tablet.layers());
+        edit(&mut edited);
+        let expected = published.record.advance();
+        let mut record = published.record.clone();
+        record.set_layers(&edited);
+        record.fence = tablet.fence.load(SeqCst);
+        published.in_doubt.extend(new);
+        self.router.swap(expected, std::slice::from_ref(&record)).await?;
+        (published.record, published.in_doubt) = (record, vec![]);
+        // Edited again, since a memtable may have been frozen meanwhile.
+        tablet.change(edit);
+        Ok(())
+    }
+}

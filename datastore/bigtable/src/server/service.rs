@@ -1,0 +1,105 @@
+//! What a tablet server answers.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use async_trait::async_trait;
+use gale_machine::{Micros, uninterrupted};
+
+use super::committer::Submission;
+use super::{Server, handover, recovery};
+use crate::cell::Position;
+use crate::protocol::{Place, ServerStatus, TabletService, TabletStatus, Writes};
+use crate::record::{COLUMN, Expected, FORMAT, TabletRecord};
+use crate::tablet::Tablet;
+use crate::{Cell, Column, Error, Page, Result, RowRange, Scan};
+
+impl Server {
+    fn shared(&self) -> Arc<Self> {
+        self.itself.upgrade().expect("the caller has it")
+    }
+
+    async fn swap_in_turn(&self, table: &str, expected: Expected, records: Vec<TabletRecord>) -> Result<()> {
+        let row = records.last().map(TabletRecord::row).unwrap_or_default();
+        let _swapping = self.swapping.lock().await;
+        let (tablet, mut cells) = (self.tablet(table, &row)?, Vec::new());
+        for record in &records {
+            if !tablet.rows.contains(&record.row()) {
+                return Err(Error::Scattered);
+            }
+            Position::before(&record.row(), COLUMN, 0).encode(&FORMAT.encode(record), &mut cells);
+        }
+        // The read must not miss an earlier swap that is still in doubt.
+        self.metadata_log.submit(Submission::default()).await.map_err(Error::into_repeatable)?;
+        let found = self.get_from(&tablet, &row, COLUMN, Micros::MAX).await?;
+        if !expected.is_met_by(found.map(|cell| FORMAT.decode(cell.value())).transpose()?.as_ref()) {
+            return Err(Error::Deposed);
+        }
+        self.metadata_log
+            .submit(Submission { parts: vec![(tablet, cells.into())], ..Submission::default() })
+            .await
+    }
+
+    async fn raise_fence(&self, tablet: &Tablet, epoch: u64) -> Result<()> {
+        if tablet.fence.fetch_max(epoch, SeqCst) > epoch {
+            return Err(Error::Deposed);
+        }
+        // A batch that was admitted before may still be on its way.
+        self.data_log.submit(Submission::default()).await?;
+        if tablet.published.lock().await.record.fence < epoch {
+            self.publish(tablet, None, |_| ()).await.map_err(|error| Error::Elsewhere(error.to_string()))?;
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl TabletService for Server {
+    async fn get(&self, place: Place, family: u16, qualifier: Vec<u8>, at: Micros) -> Result<Option<Cell>> {
+        let tablet = self.tablet(&place.table, &place.row)?;
+        self.get_from(&tablet, &place.row, Column { family, qualifier: &qualifier }, at).await
+    }
+
+    async fn scan(&self, table: String, rows: RowRange, at: Micros, rows_max: usize) -> Result<Page> {
+        self.scan_in(&*self.tablet(&table, &rows.start)?, Scan { rows: &rows, at, rows_max }).await
+    }
+
+    async fn write(&self, writes: Writes) -> Result<()> {
+        self.write_to(self.tablets_for(&writes)?, writes.authority).await
+    }
+
+    async fn swap(&self, table: String, expected: Expected, records: Vec<TabletRecord>) -> Result<()> {
+        self.swap_in_turn(&table, expected, records).await
+    }
+
+    async fn fence(&self, place: Place, epoch: u64) -> Result<Option<Vec<u8>>> {
+        let tablet = self.tablet(&place.table, &place.row)?;
+        self.raise_fence(&tablet, epoch).await?;
+        Ok(tablet.rows.end.clone())
+    }
+
+    async fn load(&self, places: Vec<Place>) -> Result<()> {
+        let server = self.shared();
+        uninterrupted(async move { recovery::load(&server, places).await }).await
+    }
+
+    async fn unload(&self, place: Place) -> Result<()> {
+        let (server, tablet) = (self.shared(), self.tablet(&place.table, &place.row)?);
+        uninterrupted(async move { handover::unload(&server, &tablet).await }).await
+    }
+
+    async fn status(&self) -> Result<ServerStatus> {
+        let status = |tablet: &Arc<Tablet>| TabletStatus {
+            table: tablet.schema.name.clone(),
+            rows: tablet.rows.clone(),
+            size_bytes: tablet.size_bytes(),
+            calls_per_second: tablet.traffic.calls_per_second(),
+        };
+        let unpublished = self.unpublished.lock().iter().copied().collect();
+        Ok(ServerStatus {
+            tenure: self.tenure.id,
+            tablets: self.all_tablets().iter().map(status).collect(),
+            unpublished,
+        })
+    }
+}

@@ -1,0 +1,174 @@
+//! What this node offers, and the way to what others do.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use gale_machine::{BackgroundTask, random_id};
+use parking_lot::RwLock;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::net::TcpListener;
+use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::link::Links;
+use crate::service::{decode, encode};
+use crate::{Address, ClusterKey, Service, server};
+
+/// Room for Bigtable's largest batch.
+pub(crate) const MESSAGE_BYTES_MAX: usize = 128 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
+pub enum CallError {
+    /// The call did nothing.
+    #[error("{0}")]
+    Undelivered(String),
+    /// The call may have done its work, or may do it yet.
+    #[error("{0}")]
+    Unanswered(String),
+}
+
+#[async_trait]
+pub(crate) trait Transport: Send + Sync + 'static {
+    async fn send(&self, to: Address, path: &'static str, arguments: Bytes) -> Result<Bytes, CallError>;
+}
+
+pub struct Network {
+    address: Address,
+    offers: Arc<Offers>,
+    transport: Option<Arc<dyn Transport>>,
+    _server: Option<BackgroundTask>,
+}
+
+#[derive(Default)]
+pub(crate) struct Offers(RwLock<HashMap<&'static str, Arc<Offered>>>);
+
+type Answerer = dyn Fn(&str, &[u8]) -> Option<BoxFuture<'static, Bytes>> + Send + Sync;
+
+struct Offered {
+    id: u64,
+    /// An `Arc` of the trait object.
+    direct: Box<dyn Any + Send + Sync>,
+    answerer: Box<Answerer>,
+    runtime: Handle,
+}
+
+/// The service is withdrawn when this is dropped.
+pub struct Offer {
+    offers: Arc<Offers>,
+    name: &'static str,
+    id: u64,
+}
+
+/// Another node. It implements every service's trait.
+pub struct Peer {
+    address: Address,
+    transport: Arc<dyn Transport>,
+}
+
+impl Network {
+    /// For a node that is in no cluster.
+    pub fn alone() -> Arc<Self> {
+        Arc::new(Self { address: ([0; 4], 0).into(), offers: Arc::default(), transport: None, _server: None })
+    }
+
+    /// Answers on `listener`, and trusts the nodes that have the key. Its connections run on the
+    /// caller's runtime, which must not be one that runs apps.
+    pub fn secured(listener: TcpListener, key: &ClusterKey) -> std::io::Result<Arc<Self>> {
+        let (address, offers) = (listener.local_addr()?, Arc::<Offers>::default());
+        let (connector, acceptor) = key.credentials().map_err(std::io::Error::other)?;
+        let _server = Some(BackgroundTask::spawn(server::serve(listener, acceptor, offers.clone())));
+        Ok(Arc::new(Self { address, offers, transport: Some(Arc::new(Links::new(connector))), _server }))
+    }
+
+    pub(crate) fn over(address: Address, offers: Arc<Offers>, transport: Arc<dyn Transport>) -> Arc<Self> {
+        Arc::new(Self { address, offers, transport: Some(transport), _server: None })
+    }
+
+    pub fn address(&self) -> Address {
+        self.address
+    }
+
+    pub fn is_alone(&self) -> bool {
+        self.transport.is_none()
+    }
+
+    /// Other nodes' calls run on the caller's runtime.
+    pub fn offer<S: Service + ?Sized>(&self, service: Arc<S>) -> Offer {
+        let id = random_id();
+        let offered = Offered {
+            id,
+            direct: Box::new(service.clone()),
+            answerer: Box::new(move |method, arguments| service.clone().answer(method, arguments)),
+            runtime: Handle::current(),
+        };
+        let _replaced = self.offers.0.write().insert(S::NAME, Arc::new(offered));
+        Offer { offers: self.offers.clone(), name: S::NAME, id }
+    }
+
+    pub fn reach<S: Service + ?Sized>(&self, address: Address) -> Result<Arc<S>, CallError> {
+        match &self.transport {
+            Some(transport) if address != self.address => {
+                Ok(S::remote(Peer { address, transport: transport.clone() }))
+            }
+            _ => (self.offers.0.read().get(S::NAME))
+                .and_then(|offered| offered.direct.downcast_ref().cloned())
+                .ok_or_else(|| CallError::Undelivered(format!("this node runs no {} now", S::NAME))),
+        }
+    }
+}
+
+impl Offers {
+    pub async fn answer(&self, path: &str, arguments: Bytes) -> Result<Bytes, CallError> {
+        let (name, method) = path.trim_start_matches('/').split_once('/').unwrap_or_default();
+        let offered = self.0.read().get(name).cloned();
+        let offered = offered.ok_or_else(|| CallError::Undelivered(format!("it runs no {name} now")))?;
+        let work = (offered.answerer)(method, &arguments).ok_or_else(|| {
+            CallError::Undelivered(format!(
+                "it does not understand {path}; it may run another release of Gale"
+            ))
+        })?;
+        if offered.runtime.id() == Handle::current().id() {
+            return Ok(work.await);
+        }
+        let answer = AbortOnDropHandle::new(offered.runtime.spawn(work)).await;
+        answer.map_err(|_| CallError::Unanswered("it is stopping".into()))
+    }
+}
+
+impl Drop for Offer {
+    fn drop(&mut self) {
+        let mut offers = self.offers.0.write();
+        let is_current = offers.get(self.name).is_some_and(|offered| offered.id == self.id);
+        let _withdrawn = is_current.then(|| offers.remove(self.name));
+        // First, since the service may hold offers of its own.
+        drop(offers);
+    }
+}
+
+impl Peer {
+    #[doc(hidden)]
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        path: &'static str,
+        arguments: impl Serialize,
+    ) -> Result<T, CallError> {
+        let (address, message) = (self.address, encode(&arguments));
+        drop(arguments);
+        match self.transport.send(address, path, message).await {
+            Ok(answer) => decode(&answer).ok_or_else(|| {
+                CallError::Unanswered(format!("the node {address} may run another release of Gale"))
+            }),
+            Err(CallError::Undelivered(cause)) => {
+                Err(CallError::Undelivered(format!("cannot call the node {address}: {cause}")))
+            }
+            Err(CallError::Unanswered(cause)) => {
+                Err(CallError::Unanswered(format!("the node {address} did not answer: {cause}")))
+            }
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Changes to the catalog: one at a time in the whole cluster, and followed by every node.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::future::join_all;
+use gale_chubby::{Complaints, Lock, LockMode};
+use gale_network::{CallError, Offer};
+use tokio::sync::MutexGuard;
+
+use crate::deploy::publish_from_catalog;
+use crate::error::{Error, Result};
+use crate::platform::Platform;
+
+const LOCK_PATH: &str = "/catalog/lock";
+const WAIT_FOR_PEER_MAX: Duration = Duration::from_secs(2);
+const TRY_AGAIN_AFTER: Duration = Duration::from_secs(1);
+
+/// The right to change the catalog, and to collect what it does not name.
+pub struct Changing<'a> {
+    platform: &'a Platform,
+    _here: MutexGuard<'a, ()>,
+    everywhere: Option<Lock>,
+}
+
+impl<'a> Changing<'a> {
+    pub async fn begin(platform: &'a Platform) -> Result<Self> {
+        let cluster = platform.bigtable.cluster();
+        // A node that is alone writes no claim, so that it can delete an app on a full disk.
+        let everywhere = match cluster.is_alone() {
+            true => None,
+            false => Some(cluster.tenure()?.session.lock(LOCK_PATH, LockMode::Exclusive).await?),
+        };
+        Ok(Self { platform, _here: platform.publishing.lock().await, everywhere })
+    }
+
+    /// Call it before acting on what was read, since this node may have been paused.
+    pub async fn confirm(&self) -> Result<()> {
+        match &self.everywhere {
+            Some(lock) if !lock.sequencer().is_valid(&**self.platform.bigtable.cluster().cell()).await? => {
+                Err(gale_chubby::Error::SessionEnded.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns once the other nodes that answer have the app as it is now.
+    pub async fn announce(self, app: &str) {
+        let cluster = self.platform.bigtable.cluster();
+        let roster = cluster.roster();
+        let others = roster.members.iter().filter(|member| member.node != cluster.node());
+        let peers =
+            others.filter_map(|member| cluster.network().reach::<dyn CatalogService>(member.address).ok());
+        let told = join_all(peers.map(|peer| async move { peer.republish(app.into()).await }));
+        let _ = tokio::time::timeout(WAIT_FOR_PEER_MAX, told).await;
+    }
+}
+
+gale_network::service! {
+    trait CatalogService at "catalog", fails with CallError {
+        async fn republish(&self, app: String) -> ();
+    }
+}
+
+struct Follower {
+    platform: Weak<Platform>,
+    /// Publishing starts an app's background work, which belongs on the apps' threads.
+    runtime: tokio::runtime::Handle,
+}
+
+#[async_trait]
+impl CatalogService for Follower {
+    async fn republish(&self, app: String) -> std::result::Result<(), CallError> {
+        if let Some(platform) = self.platform.upgrade() {
+            let _ = self.runtime.spawn(async move { publish_from_catalog(&platform, &app).await }).await;
+        }
+        Ok(())
+    }
+}
+
+pub fn accept_announcements(platform: &Arc<Platform>) -> Offer {
+    let follower =
+        Follower { platform: Arc::downgrade(platform), runtime: tokio::runtime::Handle::current() };
+    platform.bigtable.cluster().network().offer::<dyn CatalogService>(Arc::new(follower))
+}
+
+pub async fn publish_all(platform: &Platform) -> Result<()> {
+    let mut ids: BTreeSet<_> = platform.apps.all().iter().map(|routes| routes.app.id.clone()).collect();
+    ids.extend(platform.catalog.apps().await?.into_iter().map(|record| record.id));
+    for id in ids {
+        publish_from_catalog(platform, &id).await?;
+    }
+    Ok(())
+}
+
+/// Makes up for announcements that were missed. The lock is freed after every change, even by a crash.
+pub async fn keep_following(platform: Arc<Platform>) {
+    let (cluster, mut complaints) = (platform.bigtable.cluster(), Complaints::default());
+    while !cluster.is_alone() {
+        let round = async {
+            let seen = cluster.cell().list(LOCK_PATH).await?.revision;
+            publish_all(&platform).await?;
+            Ok::<_, Error>(cluster.cell().watch(LOCK_PATH, seen).await?)
+        };
+        if let Err(error) = round.await {
+            complaints.add(format_args!("cannot learn of new deploys: {error}"));
+        }
+        tokio::time::sleep(TRY_AGAIN_AFTER).await;
+    }
+}

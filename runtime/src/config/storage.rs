@@ -1,0 +1,111 @@
+//! The parts of `gale.toml` that lead to etcd and to the bucket.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+use gale_gfs::Bucket;
+use object_store::RetryConfig;
+use object_store::aws::AmazonS3Builder;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore};
+use serde::Deserialize;
+use url::Url;
+
+use super::size;
+
+const DEFAULT_BUCKET_CACHE: ByteSize = ByteSize::gib(10);
+/// GFS tries again by itself, and a read has other copies to turn to.
+const BUCKET_RETRIES_FOR: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EtcdConfig {
+    ca: Option<PathBuf>,
+    certificate: Option<PathBuf>,
+    key: Option<PathBuf>,
+}
+
+impl EtcdConfig {
+    pub fn tls(&self) -> Result<ClientConfig> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(match &self.ca {
+            Some(file) => certificates_in(file)?,
+            None => rustls_native_certs::load_native_certs().certs,
+        });
+        let builder = ClientConfig::builder_with_provider(gale_network::crypto_provider())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots);
+        match (&self.certificate, &self.key) {
+            (None, None) => Ok(builder.with_no_client_auth()),
+            (Some(certificate), Some(key)) => {
+                let key = PrivateKeyDer::from_pem_file(key)
+                    .with_context(|| format!("cannot read a PEM private key from {}", key.display()))?;
+                (builder.with_client_auth_cert(certificates_in(certificate)?, key))
+                    .context("under [etcd], `key` does not go with `certificate`")
+            }
+            _ => bail!("under [etcd], give both `certificate` and `key`, or neither"),
+        }
+    }
+}
+
+fn certificates_in(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let read = || {
+        let certificates = CertificateDer::pem_file_iter(file)?.collect::<Result<Vec<_>, _>>()?;
+        ensure!(!certificates.is_empty(), "it has none");
+        Ok(certificates)
+    };
+    read().with_context(|| format!("cannot read PEM certificates from {}", file.display()))
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BucketConfig {
+    name: String,
+    endpoint: Option<String>,
+    region: Option<String>,
+    access_key_id: Option<String>,
+    secret_access_key: Option<String>,
+    #[serde(default, deserialize_with = "size")]
+    cache: Option<ByteSize>,
+}
+
+impl BucketConfig {
+    /// The keys are always given, so the client never asks a metadata service for any.
+    pub fn open(&self) -> Result<Bucket> {
+        let credential = |given: &Option<String>, key: &str| {
+            let variable = format!("AWS_{}", key.to_uppercase());
+            (given.clone().or_else(|| std::env::var(&variable).ok()))
+                .with_context(|| format!("under [bucket], give `{key}`, or set {variable}"))
+        };
+        ensure!(
+            !self.name.is_empty()
+                && self.name.chars().all(|it| it.is_ascii_alphanumeric() || "-._".contains(it)),
+            "under [bucket], `name` is the bucket's name alone, such as \"gale-data\""
+        );
+        let mut builder = AmazonS3Builder::new()
+            .with_bucket_name(&self.name)
+            .with_region(self.region.as_deref().unwrap_or("us-east-1"))
+            .with_access_key_id(credential(&self.access_key_id, "access_key_id")?)
+            .with_secret_access_key(credential(&self.secret_access_key, "secret_access_key")?)
+            .with_retry(RetryConfig {
+                retry_timeout: BUCKET_RETRIES_FOR,
+                max_retries: 3,
+                ..Default::default()
+            });
+        if let Some(endpoint) = &self.endpoint {
+            let url = Url::parse(endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+            let url =
+                url.context("under [bucket], `endpoint` must be a URL that starts with https:// or http://")?;
+            builder = builder
+                .with_endpoint(url.as_str().trim_end_matches('/'))
+                .with_allow_http(url.scheme() == "http");
+        }
+        gale_network::install_crypto_provider();
+        let store = Arc::new(builder.build().context("cannot use [bucket]")?);
+        Ok(Bucket { store, cache_bytes: self.cache.unwrap_or(DEFAULT_BUCKET_CACHE).0 })
+    }
+}
