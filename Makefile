@@ -2,7 +2,7 @@
 CARGO ?= cargo
 SCOPE := --release --workspace --locked
 
-.PHONY: run build test test-system lint bench
+.PHONY: run build test test-system chaos lint bench
 
 # Serves the guestbook. ARGS go to `gale dev`.
 run: build
@@ -15,16 +15,26 @@ build:
 test:
 	@scripts/guest-cargo >/dev/null
 	$(CARGO) test $(SCOPE) --no-fail-fast
-	@echo "Not run: browser, gallery and standup (need Chromium), google_client, provider and relay (need Python packages), memcached and peers (need memccapable and openssl) and full_disk (needs a mount). \`make test-system\` runs them."
+	@echo "Not run: cluster (needs etcd, MinIO and network namespaces), browser, gallery and standup (need Chromium), google_client, provider and relay (need Python packages), memcached and peers (need memccapable and openssl) and full_disk (needs a mount). \`make test-system\` runs them."
 
 test-system:
 	@scripts/guest-cargo >/dev/null
 	scripts/test-system $(CARGO) test $(SCOPE) --test system
 
+# A long run of faults, and then the proof that its checker can fail. SEED repeats a run's faults.
+FAULTS ?= 100
+SEED ?= $(shell date +%s)
+chaos:
+	GALE_CHAOS_FAULTS=$(FAULTS) GALE_CHAOS_SEED=$(SEED) \
+		scripts/test-system $(CARGO) test $(SCOPE) --test system -- --nocapture chaos::no_fault
+	scripts/test-system $(CARGO) test $(SCOPE) --test system --features gale-cli/unfenced -- --nocapture chaos::only_fencing
+	@# So that the binary without fencing is not left where it could be used.
+	$(MAKE) build
+
 lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --locked --all-targets --test system -- -D warnings
 
-# ONLY is hello, guestbook, idle, memcache, tasks, blobs or datastore.
+# ONLY is hello, guestbook, idle, memcache, tasks, blobs, cluster or datastore.
 bench: build
 	python3 bench/run.py $(ONLY)

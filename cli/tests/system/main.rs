@@ -1,6 +1,7 @@
 //! Tests that need another program or a mount of their own. `make test-system` provides both.
 
 mod browser;
+mod cluster;
 mod full_disk;
 mod gallery;
 mod google_client;

@@ -1,0 +1,13 @@
+//! Clusters of real processes, with real etcd.
+
+mod bank;
+mod bucket;
+mod cell;
+mod chaos;
+mod client;
+mod commands;
+mod etcd;
+mod machines;
+mod refusals;
+mod registers;
+mod rig;
