@@ -10,6 +10,7 @@ from functools import partial
 import figures
 import programs
 import servers
+from cluster import cluster
 from load import WARM_UP_SECONDS, get, requests_per_second
 from servers import Server
 from tasks_and_blobs import blobs, tasks
@@ -81,7 +82,7 @@ def datastore() -> None:
 
 
 BENCHMARKS: dict[str, Callable[[], None]] = {
-    each.__name__: each for each in (hello, guestbook, idle, memcache, tasks, blobs, datastore)
+    each.__name__: each for each in (hello, guestbook, idle, memcache, tasks, blobs, cluster, datastore)
 }
 
 if __name__ == "__main__":

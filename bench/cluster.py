@@ -1,0 +1,159 @@
+"""Three nodes and three etcd members: a commit beside an etcd put, and what follows a node's kill."""
+
+import json
+import os
+import secrets
+import signal
+import statistics
+import subprocess
+import time
+import urllib.request
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import figures
+import programs
+import servers
+
+NODES = range(3)
+ENTITIES = 10_000
+SECONDS_PER_NODE = 2
+POLL_SECONDS = 0.01
+PAUSE_SECONDS_MAX = 5
+WAIT_SECONDS_MAX = 120
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+SITE = "runtime: wasm\nhandlers:\n- url: /\n  static_files: index.html\n  upload: index.html\n"
+
+
+@dataclass
+class Node:
+    data: Path
+    admin: str
+    api: str
+    command: list[str]
+    process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> None:
+        self.process = subprocess.Popen(self.command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        servers.wait_until(self.process, lambda: servers.is_listening(self.admin))
+
+    def kill(self) -> None:
+        if self.process:
+            self.process.send_signal(signal.SIGKILL)
+            self.process.wait()
+
+    def token(self) -> str:
+        DIRECT.open(f"http://{self.admin}/healthz", timeout=WAIT_SECONDS_MAX).close()
+        return (self.data / "admin-token").read_text()
+
+    def call(self, path: str, message: object = None) -> Any:
+        headers = {"Authorization": f"Bearer {self.token()}", "Content-Type": "application/json"}
+        body = None if message is None else json.dumps(message).encode()
+        with DIRECT.open(urllib.request.Request(f"http://{self.admin}{path}", body, headers)) as answer:
+            return json.load(answer)
+
+    def write(self) -> None:
+        """Tries until a write is acknowledged."""
+        upsert = {"upsert": {"key": {"path": [{"kind": "Probe", "name": secrets.token_hex()}]}}}
+        deadline = time.monotonic() + WAIT_SECONDS_MAX
+        while time.monotonic() < deadline:
+            with suppress(OSError):
+                self.call("/v1/projects/bench:commit", {"mode": "NON_TRANSACTIONAL", "mutations": [upsert]})
+                return
+        raise SystemExit("Writes did not resume")
+
+    def until_whole(self) -> None:
+        deadline = time.monotonic() + WAIT_SECONDS_MAX
+        while time.monotonic() < deadline:
+            status = self.call("/api/v1/cluster")
+            states = [node["state"] for node in status["nodes"]]
+            if status["under_replicated_chunks"] == 0 and states == ["serving"] * len(NODES):
+                return
+            time.sleep(POLL_SECONDS)
+        raise SystemExit("The chunks did not return to full replication")
+
+
+@contextmanager
+def etcd_members(folder: Path) -> Iterator[list[str]]:
+    etcd = programs.from_apt("etcd", "etcd-server")
+    clients, peers = ([servers.free_address() for _ in NODES] for _ in range(2))
+    members = ",".join(f"m{member}=http://{peers[member]}" for member in NODES)
+    with ExitStack() as stack:
+        for member in NODES:
+            client, peer = f"http://{clients[member]}", f"http://{peers[member]}"
+            command = [etcd, "--name", f"m{member}", "--data-dir", str(folder / f"etcd{member}")]
+            command += ["--listen-client-urls", client, "--advertise-client-urls", client, "--initial-cluster", members]
+            command += ["--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer]
+            stack.enter_context(servers.running(clients[member], *command, is_pinned=False, is_quiet=True))
+        yield clients
+
+
+@contextmanager
+def gale_nodes(folder: Path, etcd: list[str]) -> Iterator[list[Node]]:
+    (folder / "key").write_text(secrets.token_hex())
+    with ExitStack() as stack:
+        nodes = []
+        for number in NODES:
+            data, admin, api = folder / f"node{number}", servers.free_address(), servers.free_address()
+            command = [str(programs.gale()), "serve", "--data", str(data), "--etcd", ",".join(etcd), "--listen", "0"]
+            command += ["--admin-listen", admin, "--api-listen", api, "--node-listen", servers.free_address()]
+            nodes.append(Node(data, admin, api, [*command, "--cluster-key", str(folder / "key")]))
+            stack.callback(nodes[-1].kill)
+            nodes[-1].start()
+        (folder / "bench").mkdir()
+        (folder / "bench/app.yaml").write_text(SITE)
+        (folder / "bench/index.html").write_text("")
+        deploy = [str(programs.gale()), "deploy", str(folder / "bench"), "--server", f"http://{nodes[0].admin}"]
+        subprocess.run(deploy, env={**os.environ, "GALE_TOKEN": nodes[0].token()}, check=True, capture_output=True)
+        nodes[0].until_whole()
+        yield nodes
+
+
+def microseconds_per_call(addresses: list[str], work: str, *options: str) -> float:
+    """The mean over a client at each address, since only one node coordinates and only one member leads."""
+    sizes = ("--entities", str(ENTITIES), "--callers", "1", "--seconds", str(SECONDS_PER_NODE))
+    rates = [programs.output_of(programs.datastore_load(), address, work, *sizes, *options) for address in addresses]
+    return statistics.mean(1e6 / float(rate) for rate in rates)
+
+
+def kill_and_restart(victim: Node, others: list[Node]) -> tuple[float, float]:
+    """The seconds until both others take writes, and from the restart until every chunk has three copies."""
+    began = time.monotonic()
+    victim.kill()
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(Node.write, others))
+    pause = time.monotonic() - began
+    while len(others[0].call("/api/v1/cluster")["nodes"]) == len(NODES):
+        time.sleep(POLL_SECONDS)
+    subprocess.run(["rm", "-r", victim.data], check=True)
+    began = time.monotonic()
+    victim.start()
+    others[0].until_whole()
+    return pause, time.monotonic() - began
+
+
+def cluster() -> None:
+    programs.output_of("cargo", "build", "-q", "--release", "--workspace", "--bin", "datastore-load")
+    with servers.data_folder() as name, etcd_members(Path(name)) as etcd, gale_nodes(Path(name), etcd) as nodes:
+        token = ("--token", nodes[0].token())
+        programs.output_of(programs.datastore_load(), nodes[0].api, "fill", "--entities", str(ENTITIES), *token)
+        commits, puts = figures.in_turns(
+            [
+                partial(microseconds_per_call, [node.api for node in nodes], "put", *token),
+                partial(microseconds_per_call, etcd, "etcd-put"),
+            ]
+        )
+        times = f"Gale {statistics.median(commits):,.0f} µs, an etcd put {statistics.median(puts):,.0f} µs"
+        print(f"one client's commit: {times}: {figures.ratio(commits, puts, most=1.5)}", flush=True)
+
+        kills = [kill_and_restart(node, [other for other in nodes if other is not node]) for node in 2 * nodes]
+        pauses, repairs = ([f"{seconds:.1f}" for seconds in column] for column in zip(*kills, strict=True))
+        verdict = figures.verdict(max(pause for pause, _ in kills) <= PAUSE_SECONDS_MAX)
+        print(f"writes resumed {', '.join(pauses)} s after each kill -9 (goal {PAUSE_SECONDS_MAX}: {verdict})")
+        stored_mib = nodes[0].call("/api/v1/cluster")["nodes"][0]["used_bytes"] >> 20
+        print(f"an empty node had its copies of {stored_mib} MiB after {', '.join(repairs)} s")
