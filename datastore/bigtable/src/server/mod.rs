@@ -137,9 +137,10 @@ pub(crate) async fn run(host: Arc<Host>, tenure: Arc<Tenure>) {
         BackgroundTask::spawn(maintenance::keep_flushing(server.clone())),
         BackgroundTask::spawn(maintenance::keep_merging(server.clone())),
     ];
+    // First, since the master takes `local` as the sign that this server answers.
+    let _offer = server.router.cluster.network().offer::<dyn TabletService>(server.clone());
     *server.router.local.write() = Some(server.clone());
     let _in_office = InOffice(server.clone());
-    let _offer = server.router.cluster.network().offer::<dyn TabletService>(server.clone());
     maintenance::keep_aging_logs(&server).await;
 }
 
