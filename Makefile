@@ -35,6 +35,6 @@ lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --locked --all-targets --test system -- -D warnings
 
-# ONLY is hello, guestbook, idle, memcache, tasks, blobs, cluster or datastore.
+# ONLY is hello, guestbook, idle, memcache, tasks, blobs, cluster, scaling, placement or datastore.
 bench: build
 	python3 bench/run.py $(ONLY)

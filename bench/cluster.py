@@ -1,14 +1,13 @@
 """Three nodes and three etcd members: a commit beside an etcd put, and what follows a node's kill."""
 
 import json
-import os
 import secrets
 import signal
 import statistics
 import subprocess
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -33,6 +32,8 @@ SITE = "runtime: wasm\nhandlers:\n- url: /\n  static_files: index.html\n  upload
 @dataclass
 class Node:
     data: Path
+    name: str
+    apps: str
     admin: str
     api: str
     command: list[str]
@@ -57,6 +58,14 @@ class Node:
         with DIRECT.open(urllib.request.Request(f"http://{self.admin}{path}", body, headers)) as answer:
             return json.load(answer)
 
+    def server(self) -> servers.Server:
+        return servers.Server(self.apps, self.process.pid if self.process else 0)
+
+    def deploy(self, place: Path, app: str) -> None:
+        command = [str(programs.gale()), "deploy", str(place), "--app", app, "--server", f"http://{self.admin}"]
+        environment = programs.guest_environment() | {"GALE_TOKEN": self.token()}
+        subprocess.run(command, env=environment, check=True, capture_output=True)
+
     def write(self) -> None:
         """Tries until a write is acknowledged."""
         upsert = {"upsert": {"key": {"path": [{"kind": "Probe", "name": secrets.token_hex()}]}}}
@@ -67,12 +76,12 @@ class Node:
                 return
         raise SystemExit("Writes did not resume")
 
-    def until_whole(self) -> None:
+    def until_whole(self, count: int = len(NODES)) -> None:
         deadline = time.monotonic() + WAIT_SECONDS_MAX
         while time.monotonic() < deadline:
             status = self.call("/api/v1/cluster")
             states = [node["state"] for node in status["nodes"]]
-            if status["under_replicated_chunks"] == 0 and states == ["serving"] * len(NODES):
+            if (count < len(NODES) or status["under_replicated_chunks"] == 0) and states == ["serving"] * count:
                 return
             time.sleep(POLL_SECONDS)
         raise SystemExit("The chunks did not return to full replication")
@@ -94,23 +103,26 @@ def etcd_members(folder: Path) -> Iterator[list[str]]:
 
 
 @contextmanager
-def gale_nodes(folder: Path, etcd: list[str]) -> Iterator[list[Node]]:
+def gale_nodes(
+    folder: Path, etcd: list[str], cores: Sequence[str | None] = (None,) * len(NODES)
+) -> Iterator[list[Node]]:
+    """One node for each of `cores`, pinned to it."""
     (folder / "key").write_text(secrets.token_hex())
     with ExitStack() as stack:
         nodes = []
-        for number in NODES:
-            data, admin, api = folder / f"node{number}", servers.free_address(), servers.free_address()
-            command = [str(programs.gale()), "serve", "--data", str(data), "--etcd", ",".join(etcd), "--listen", "0"]
-            command += ["--admin-listen", admin, "--api-listen", api, "--node-listen", servers.free_address()]
-            nodes.append(Node(data, admin, api, [*command, "--cluster-key", str(folder / "key")]))
+        for number, core in enumerate(cores):
+            data, (name, apps, admin, api) = folder / f"node{number}", (servers.free_address() for _ in range(4))
+            command = ["taskset", "-c", core] if core else []
+            command += [str(programs.gale()), "serve", "--data", str(data), "--etcd", ",".join(etcd), "--listen", apps]
+            command += ["--admin-listen", admin, "--api-listen", api, "--node-listen", name]
+            nodes.append(Node(data, name, apps, admin, api, [*command, "--cluster-key", str(folder / "key")]))
             stack.callback(nodes[-1].kill)
             nodes[-1].start()
         (folder / "bench").mkdir()
         (folder / "bench/app.yaml").write_text(SITE)
         (folder / "bench/index.html").write_text("")
-        deploy = [str(programs.gale()), "deploy", str(folder / "bench"), "--server", f"http://{nodes[0].admin}"]
-        subprocess.run(deploy, env={**os.environ, "GALE_TOKEN": nodes[0].token()}, check=True, capture_output=True)
-        nodes[0].until_whole()
+        nodes[0].deploy(folder / "bench", "bench")
+        nodes[0].until_whole(len(nodes))
         yield nodes
 
 

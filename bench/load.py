@@ -23,13 +23,14 @@ def get(server: Server, path: str) -> bytes:
     return response.read()
 
 
-def requests_per_second(server: Server, path: str, seconds: int, options: tuple[str, ...]) -> float:
+def requests_per_second(
+    server: Server, path: str, seconds: int, options: tuple[str, ...], is_pinned: bool = True
+) -> float:
     """A run with any error does not count, and is made again."""
     load = (programs.from_apt("wrk"), "-t1", "-c32", f"-d{seconds}s", "-H", f"Host: {HOST}", *options)
+    pinning = ["taskset", "-c", servers.CLIENT_CORE] if is_pinned else []
     for _ in range(FAILED_RUNS_MAX):
-        report = subprocess.check_output(
-            ["taskset", "-c", servers.CLIENT_CORE, *load, f"http://{server.address}{path}"], text=True
-        )
+        report = subprocess.check_output([*pinning, *load, f"http://{server.address}{path}"], text=True)
         rate = re.search(r"Requests/sec:\s*([\d.]+)", report)
         if rate and float(rate[1]) > 0 and "Non-2xx" not in report and "Socket errors" not in report:
             return float(rate[1])

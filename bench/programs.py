@@ -33,6 +33,11 @@ def guest_environment() -> dict[str, str]:
     }
 
 
+def guest_module(name: str) -> Path:
+    """What `gale deploy` has built."""
+    return target_folder() / f"tmp/guests/{GUEST_TARGET}/release/{name}.wasm"
+
+
 def gale() -> Path:
     return target_folder() / "release/gale"
 

@@ -12,6 +12,7 @@ import programs
 import servers
 from cluster import cluster
 from load import WARM_UP_SECONDS, get, requests_per_second
+from scaling import placement, scaling
 from servers import Server
 from tasks_and_blobs import blobs, tasks
 
@@ -82,7 +83,8 @@ def datastore() -> None:
 
 
 BENCHMARKS: dict[str, Callable[[], None]] = {
-    each.__name__: each for each in (hello, guestbook, idle, memcache, tasks, blobs, cluster, datastore)
+    each.__name__: each
+    for each in (hello, guestbook, idle, memcache, tasks, blobs, cluster, scaling, placement, datastore)
 }
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ use crate::background_yaml::Kind;
 use crate::index_yaml::{self, IndexYaml};
 
 /// Those of App Engine's configuration files that Gale does not read.
-const OTHER_FILES: [&str; 2] = ["dispatch.yaml", "dos.yaml"];
+const OTHER_FILES: [&str; 1] = ["dos.yaml"];
 
 #[derive(clap::Args)]
 pub struct AppArgument {

@@ -1,9 +1,9 @@
-//! A `cron.yaml` or a `queue.yaml` on the user's disk.
+//! A `cron.yaml`, `queue.yaml` or `dispatch.yaml` on the user's disk.
 
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
-use gale_manifest::{CronFile, Problem, QueueFile};
+use gale_manifest::{CronFile, DispatchFile, Problem, QueueFile};
 
 use crate::app_folder::{exists, read_yaml};
 
@@ -16,6 +16,8 @@ pub struct Kind {
 
 pub const CRON: Kind = Kind { name: "cron.yaml", check: |text| Ok(CronFile::parse(text)?.warnings) };
 pub const QUEUES: Kind = Kind { name: "queue.yaml", check: |text| Ok(QueueFile::parse(text)?.warnings) };
+pub const DISPATCH: Kind =
+    Kind { name: "dispatch.yaml", check: |text| Ok(DispatchFile::parse(text)?.warnings) };
 
 impl Kind {
     /// Gives its text, and prints its warnings.

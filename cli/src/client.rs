@@ -9,8 +9,9 @@ use gale_runtime::Digest;
 use gale_runtime::api::{
     AccountChange, AccountSummary, AppSummary, ChubbyContents, ChubbyFile, ClusterStatus, Deployed,
     Deployment, Drain, FileDeclaration, GfsCheck, GfsChecked, GfsFile, IndexDeclaration, IndexPruning,
-    JobChoice, JobSummary, LogPage, LogQuery, MailMessage, MailQuery, MailSummary, PathQuery, QueueChange,
-    QueueChanged, QueueSummary, Refusal, RunSummary, TaskQuery, TaskSummary,
+    InstanceSummary, JobChoice, JobSummary, LogPage, LogQuery, MailMessage, MailQuery, MailSummary,
+    PathQuery, QueueChange, QueueChanged, QueueSummary, Refusal, RunSummary, ScalingDecision, TaskQuery,
+    TaskSummary,
 };
 use reqwest::{Body, Method, RequestBuilder, Url};
 use serde::de::DeserializeOwned;
@@ -214,6 +215,17 @@ impl Client {
 
     pub async fn declare_file(&self, app: &str, name: &str, declaration: &FileDeclaration) -> Result<()> {
         self.send(self.request(Method::PUT, &format!("apps/{app}/{name}")).json(declaration)).await
+    }
+
+    pub async fn instances(&self, app: &str) -> Result<Vec<InstanceSummary>> {
+        self.send(self.request(Method::GET, &format!("apps/{app}/instances")).timeout(ANSWER_TIME_MAX)).await
+    }
+
+    pub async fn scaling_decisions(&self, app: &str) -> Result<Vec<ScalingDecision>> {
+        self.send(
+            self.request(Method::GET, &format!("apps/{app}/instances/decisions")).timeout(ANSWER_TIME_MAX),
+        )
+        .await
     }
 
     pub async fn cron_jobs(&self, app: &str) -> Result<Vec<JobSummary>> {

@@ -19,8 +19,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use commands::{
-    apps, chubby, cluster, cron, datastore, deploy, dev, emulator, gfs, indexes, login, logs, mail, new,
-    queues, serve, users,
+    apps, chubby, cluster, cron, datastore, deploy, dev, emulator, gfs, indexes, instances, login, logs,
+    mail, new, queues, serve, users,
 };
 use tracing_subscriber::EnvFilter;
 
@@ -51,6 +51,8 @@ enum Command {
     Deploy(deploy::Arguments),
     /// List or delete a node's apps
     Apps(apps::Arguments),
+    /// List an app's instances, and why it has as many as it has
+    Instances(instances::Arguments),
     /// Show an app's log
     Logs(logs::Arguments),
     /// Query, export, import or copy an app's data
@@ -88,6 +90,7 @@ fn main() -> ExitCode {
         Command::Login(arguments) => block_on(login::run(arguments)),
         Command::Deploy(arguments) => block_on(deploy::run(arguments)),
         Command::Apps(arguments) => block_on(apps::run(arguments)),
+        Command::Instances(arguments) => block_on(instances::run(arguments)),
         Command::Logs(arguments) => block_on(logs::run(arguments)),
         Command::Datastore(arguments) => block_on(datastore::run(arguments)),
         Command::Indexes(arguments) => block_on(indexes::run(arguments)),

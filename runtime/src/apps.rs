@@ -4,19 +4,29 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
 use gale_entities::OwnerId;
+use gale_manifest::Rule;
 use gale_sandbox::{ConstantHeaders, Tenant};
+use gale_scheduler::VersionId;
 use gale_services::logs::AppLog;
 use parking_lot::{Mutex, RwLock};
+use percent_encoding::percent_decode_str;
+use tokio::sync::watch;
 
+use crate::app_files::parse_dispatch;
 use crate::background::AppWork;
 use crate::catalog::{AppRecord, VersionRecord};
+use crate::front::without_port;
 use crate::platform::Platform;
 use crate::version::Version;
 
 pub const DEFAULT_SERVICE: &str = "default";
 
 #[derive(Default)]
-pub struct Apps(RwLock<HashMap<String, Arc<Routes>>>);
+pub struct Apps {
+    by_name: RwLock<HashMap<String, Arc<Routes>>>,
+    versions: RwLock<HashMap<VersionId, Arc<Version>>>,
+    changes: watch::Sender<()>,
+}
 
 /// What an app keeps from one deploy to the next.
 pub struct App {
@@ -37,24 +47,25 @@ pub struct Routes {
     versions: Vec<Arc<Version>>,
     /// By service.
     serving: BTreeMap<String, Arc<Version>>,
+    rules: Vec<Rule>,
 }
 
 impl Apps {
     pub fn get(&self, id: &str) -> Option<Arc<Routes>> {
-        self.0.read().get(id).cloned()
+        self.by_name.read().get(id).cloned()
     }
 
     pub fn all(&self) -> Vec<Arc<Routes>> {
-        self.0.read().values().cloned().collect()
+        self.by_name.read().values().cloned().collect()
     }
 
-    pub fn newest_version(&self) -> Option<Arc<Version>> {
-        self.0
-            .read()
-            .values()
-            .flat_map(|routes| routes.serving())
-            .max_by_key(|version| version.record.deployed)
-            .cloned()
+    pub fn version(&self, id: VersionId) -> Option<Arc<Version>> {
+        self.versions.read().get(&id).cloned()
+    }
+
+    /// It changes whenever an app does.
+    pub fn subscribe(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
     }
 
     /// Requests that have found their version finish on it, and later ones find the new routes.
@@ -81,18 +92,29 @@ impl Apps {
             .filter(has_traffic)
             .map(|version| (version.record.service.clone(), version.clone()))
             .collect();
-        let routes = Arc::new(Routes { app, record, versions, serving });
-        let mut replaced = None;
-        routes.app.work.follow(&routes.record, || {
-            replaced = self.0.write().insert(routes.app.id.clone(), routes.clone())
-        });
-        // Not under the lock, since it may free instances and code.
-        drop(replaced);
+        let rules = parse_dispatch(record.dispatch.as_ref().map_or("", |file| &file.text));
+        let rules = rules.inspect_err(|error| tracing::error!("cannot route for {}: {error}", app.id));
+        let routes = Arc::new(Routes { app, record, versions, serving, rules: rules.unwrap_or_default() });
+        routes.app.work.follow(&routes.record, || drop(self.replace(&routes.app.id, Some(routes.clone()))));
     }
 
     pub fn remove(&self, id: &str) {
-        let removed = self.0.write().remove(id);
-        removed.iter().for_each(|routes| routes.app.work.close());
+        self.replace(id, None).iter().for_each(|routes| routes.app.work.close());
+    }
+
+    /// Gives the old routes, which are not to be dropped under a lock, since they may free code.
+    fn replace(&self, id: &str, new: Option<Arc<Routes>>) -> Option<Arc<Routes>> {
+        let (mut by_name, mut versions) = (self.by_name.write(), self.versions.write());
+        let old = by_name.remove(id);
+        old.iter()
+            .flat_map(|old| &old.versions)
+            .for_each(|version| drop(versions.remove(&version.record.id)));
+        versions.extend(
+            new.iter().flat_map(|new| &new.versions).map(|version| (version.record.id, version.clone())),
+        );
+        by_name.extend(new.map(|new| (id.into(), new)));
+        self.changes.send_replace(());
+        old
     }
 }
 
@@ -120,7 +142,7 @@ impl App {
     pub fn tenant(&self, platform: &Platform) -> Arc<Tenant> {
         let mut known = self.tenant.lock();
         known.upgrade().unwrap_or_else(|| {
-            let tenant = platform.sandbox.tenant(platform.services_for(self));
+            let tenant = platform.sandboxes.tenant(platform.services_for(self));
             *known = Arc::downgrade(&tenant);
             tenant
         })
@@ -136,18 +158,41 @@ impl Routes {
         self.serving.values()
     }
 
+    pub fn serving_of(&self, service: &str) -> Option<&Arc<Version>> {
+        self.serving.get(service)
+    }
+
     /// `prefix` is what the host name has before `-dot-APP`: a service, a version of the default
-    /// service, or `VERSION-dot-SERVICE`. As on App Engine, an unknown name falls to the default.
-    pub fn resolve(&self, prefix: Option<&str>) -> Option<&Arc<Version>> {
+    /// service, or `VERSION-dot-SERVICE`. A version that is named comes before `dispatch.yaml`, and
+    /// that before a service that is named. `None` leaves the request to the default service.
+    pub fn resolve(&self, prefix: Option<&str>, host: &str, path: &str) -> Option<&Arc<Version>> {
         let named = |service, name| {
             self.versions
                 .iter()
                 .find(|version| version.record.service == service && version.record.name == name)
         };
-        let chosen = prefix.and_then(|prefix| match prefix.rsplit_once("-dot-") {
-            Some((version, service)) => named(service, version).or_else(|| self.serving.get(service)),
-            None => self.serving.get(prefix).or_else(|| named(DEFAULT_SERVICE, prefix)),
-        });
-        chosen.or_else(|| self.serving.get(DEFAULT_SERVICE))
+        let (version, service) = match prefix.map(|prefix| (prefix, prefix.rsplit_once("-dot-"))) {
+            Some((_, Some((version, service)))) => (named(service, version), self.serving.get(service)),
+            Some((name, None)) if self.serving.contains_key(name) => (None, self.serving.get(name)),
+            Some((name, None)) => (named(DEFAULT_SERVICE, name), None),
+            None => (None, None),
+        };
+        version.or_else(|| self.dispatched(host, path)).or(service)
+    }
+
+    fn dispatched(&self, host: &str, path: &str) -> Option<&Arc<Version>> {
+        if self.rules.is_empty() {
+            return None;
+        }
+        let (host, path) =
+            (without_port(host).trim_end_matches('.'), percent_decode_str(path).decode_utf8_lossy());
+        // Mail, sign-ins and the SDKs' tasks belong to the service that they were meant for.
+        if path.starts_with("/_ah/") && !path.starts_with("/_ah/queue/") {
+            return None;
+        }
+        self.rules
+            .iter()
+            .filter(|rule| rule.matches(host, &path))
+            .find_map(|rule| self.serving.get(&rule.service))
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use gale_entities::{Action, Datastore, IndexDefinition, Key, Mutation, OwnerId};
 use gale_machine::{Format, Micros, random_id};
+use gale_scheduler::{Scaling, VersionId};
 use gale_services::records::Records;
 use serde::{Deserialize, Serialize};
 
@@ -18,11 +19,13 @@ const PROJECT: &str = "EmulatorProject";
 /// An owner whose app or project is deleted and whose data is still to be erased.
 const ERASURE: &str = "Erasure";
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct AppRecord {
     pub id: String,
     pub owner: OwnerId,
     pub created: Micros,
+    /// With this, a record that is unchanged shows that the app's versions are too.
+    pub newest_version: VersionId,
     /// For each service, the version that has its traffic.
     pub serving: BTreeMap<String, String>,
     /// For each service, the indexes that a prune keeps: those of the version with its traffic, and
@@ -30,10 +33,11 @@ pub struct AppRecord {
     pub indexes: BTreeMap<String, Vec<IndexDefinition>>,
     pub cron: Option<AppFile>,
     pub queues: Option<AppFile>,
+    pub dispatch: Option<AppFile>,
 }
 
-/// A `cron.yaml` or a `queue.yaml`, of which an app has one for all its services.
-#[derive(Clone, Serialize, Deserialize)]
+/// A file such as `cron.yaml`, of which an app has one for all its services.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct AppFile {
     pub text: String,
     /// The service that it came with, whose next deploy replaces or removes it. Empty for none.
@@ -49,6 +53,7 @@ pub struct ProjectRecord {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct VersionRecord {
+    pub id: VersionId,
     pub service: String,
     pub name: String,
     /// If not, the node chose its name, and removes it once it is old.
@@ -56,6 +61,8 @@ pub struct VersionRecord {
     pub deployed: Micros,
     /// The text of `app.yaml`.
     pub manifest: String,
+    /// From `manifest`, so that the scheduler need not parse every version's.
+    pub scaling: Scaling,
     pub component: Option<Digest>,
     /// The object that lists its files.
     pub listing: Digest,

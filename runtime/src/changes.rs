@@ -87,9 +87,14 @@ pub fn accept_announcements(platform: &Arc<Platform>) -> Offer {
 }
 
 pub async fn publish_all(platform: &Platform) -> Result<()> {
-    let mut ids: BTreeSet<_> = platform.apps.all().iter().map(|routes| routes.app.id.clone()).collect();
-    ids.extend(platform.catalog.apps().await?.into_iter().map(|record| record.id));
-    for id in ids {
+    let mut stale: BTreeSet<_> = platform.apps.all().iter().map(|routes| routes.app.id.clone()).collect();
+    for record in platform.catalog.apps().await? {
+        match platform.apps.get(&record.id).is_some_and(|routes| routes.record == record) {
+            true => stale.remove(&record.id),
+            false => stale.insert(record.id),
+        };
+    }
+    for id in stale {
         publish_from_catalog(platform, &id).await?;
     }
     Ok(())

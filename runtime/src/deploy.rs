@@ -8,8 +8,7 @@ use std::time::Duration;
 use futures_util::stream;
 use gale_machine::{Micros, random_id};
 use gale_manifest::Manifest;
-use gale_sandbox::Failure;
-use gale_services::logs::{Event, RequestId};
+use gale_scheduler::VersionId;
 use tokio_util::sync::CancellationToken;
 
 use crate::api::{Deployed, Deployment, ERROR_PAGE_BYTES_MAX, FILES_MAX, VERSION_BYTES_MAX};
@@ -18,8 +17,8 @@ use crate::catalog::{AppRecord, VersionRecord, new_owner};
 use crate::changes::Changing;
 use crate::error::{Error, Result};
 use crate::platform::Platform;
-use crate::version::{LISTING_FORMAT, Listing, StoredFile, Version, load_code};
-use crate::{Digest, background, indexes};
+use crate::version::{LISTING_FORMAT, Listing, StoredFile, Version};
+use crate::{Digest, app_files, indexes, launch};
 
 /// App Engine's limit, over all of an app's services.
 const VERSIONS_MAX: usize = 210;
@@ -27,7 +26,6 @@ const VERSIONS_MAX: usize = 210;
 const UNNAMED_VERSIONS_KEPT: usize = 10;
 const PATH_BYTES_MAX: usize = 1000;
 const CATCH_UP_AGAIN_AFTER: Duration = Duration::from_secs(1);
-const START_MESSAGES_MAX: usize = 20;
 
 /// Run it as a task: dropping it after the commit would leave the routes behind the catalog.
 pub async fn deploy(
@@ -44,12 +42,12 @@ pub async fn deploy(
     let chosen_name = deployment.version.clone().or(manifest.version.clone());
     chosen_name.as_deref().map(gale_manifest::check_version).transpose().map_err(Error::Invalid)?;
     let wanted_indexes = indexes::parse(&deployment.indexes)?;
-    deployment.cron.as_deref().map(background::parse_cron).transpose()?;
-    deployment.queues.as_deref().map(background::parse_queues).transpose()?;
+    app_files::check(&deployment)?;
     // Compiling may take minutes, so it happens before the lock and is found in the cache later.
     if let Some(component) = deployment.component {
         uploaded_size(&platform, &id, component).await?;
-        load_code(&platform, &id, component).await?;
+        launch::check_room(&platform, &manifest.scaling).await?;
+        launch::compile(&platform, &id, &manifest.service, component).await?;
     } else if !manifest.is_static_site() {
         return Err(Error::Invalid(
             "the deploy has no component, and its handlers are not all static".into(),
@@ -65,12 +63,14 @@ pub async fn deploy(
     let now = platform.now();
     let mut versions = platform.catalog.versions(&id).await?;
     let added = VersionRecord {
+        id: VersionId(random_id()),
         service: manifest.service.clone(),
         is_named_by_user: chosen_name.is_some(),
         name: chosen_name.unwrap_or_else(|| unused_name(now, &versions)),
         deployed: now,
         listing: store_listing(&platform, &id, &manifest, &deployment).await?,
-        manifest: deployment.manifest,
+        manifest: deployment.manifest.clone(),
+        scaling: manifest.scaling,
         component: deployment.component,
     };
     let existing = platform.catalog.app(&id).await?;
@@ -85,12 +85,14 @@ pub async fn deploy(
         id: id.clone(),
         owner: new_owner(),
         created: now,
+        newest_version: added.id,
         serving: BTreeMap::new(),
         indexes: BTreeMap::new(),
         cron: None,
         queues: None,
+        dispatch: None,
     };
-    let mut record = existing.unwrap_or_else(create);
+    let mut record = AppRecord { newest_version: added.id, ..existing.unwrap_or_else(create) };
     if deployment.promote || !record.serving.contains_key(&added.service) {
         record.serving.insert(added.service.clone(), added.name.clone());
     }
@@ -99,15 +101,16 @@ pub async fn deploy(
     needed.retain(|index| !has_traffic && !wanted_indexes.contains(index));
     needed.extend_from_slice(&wanted_indexes);
     let withdrawn = match deployment.promote {
-        true => background::adopt(&mut record, &added, deployment.cron, deployment.queues),
+        true => app_files::adopt(&mut record, &added, &deployment),
         false => Vec::new(),
     };
     let removed = make_room(&mut versions, &added, &record)?;
 
     let app = App::of(&platform, &record);
     let version = Version::new(app.clone(), added.clone());
-    if let Err(error) = start(&platform, &version).await {
+    if let Err(error) = launch::try_out(&platform, &version).await {
         if is_new {
+            platform.memcache.erase(record.owner);
             let _ = platform.erase_from_services(record.owner).await;
         }
         return Err(error);
@@ -121,13 +124,18 @@ pub async fn deploy(
         .inspect_err(|_| catch_up_later(&platform, &id))?;
 
     let url = platform.addresses.url(&id, &added.service, (!has_traffic).then_some(&added.name));
-    let deployed =
-        Deployed { service: added.service.clone(), version: added.name.clone(), has_traffic, url, withdrawn };
-    versions.push(added);
+    let dispatch = record.dispatch.as_ref().map_or("", |file| &file.text);
+    let skipped = app_files::rules_without_service(dispatch, &record).unwrap_or_default();
+    let mut warnings: Vec<_> =
+        skipped.iter().map(|rule| format!("{rule}, so that rule waits for it")).collect();
+    versions.push(added.clone());
     platform.apps.publish(app, record, versions, Some(version));
     platform.cleanup_wanted.notify_one();
     changing.announce(&id).await;
-    Ok(deployed)
+    if has_traffic {
+        warnings.extend(launch::until_floor_runs(&platform, &added).await);
+    }
+    Ok(Deployed { service: added.service, version: added.name, has_traffic, url, withdrawn, warnings })
 }
 
 /// The app stops serving at once. The janitor erases its data when its last request has ended.
@@ -266,27 +274,4 @@ fn make_room(
         )));
     }
     Ok(removed)
-}
-
-async fn start(platform: &Arc<Platform>, version: &Arc<Version>) -> Result<()> {
-    if version.record.component.is_none() {
-        return Ok(());
-    }
-    let loaded = version.load(platform).await?;
-    let id = RequestId(random_id());
-    // An app that is too busy to try must still be able to take the version that mends it.
-    let Err(Failure::Crashed(cause)) = version.program(platform, &loaded).await?.warm_up(id).await else {
-        return Ok(());
-    };
-    let mut report = String::from("the new version does not start:");
-    let tail = platform
-        .logs
-        .tail(version.app.owner, version.record.deployed - 1, crate::api::LOG_ENTRIES_MAX)
-        .await?;
-    for entry in tail.entries.iter().filter(|entry| entry.request == id).take(START_MESSAGES_MAX) {
-        if let Event::Message { text, .. } = &entry.event {
-            report += &format!("\n{text}");
-        }
-    }
-    Err(Error::Invalid(format!("{report}\n{cause}")))
 }

@@ -100,7 +100,8 @@ impl Emulator {
                     _ if api.guard.check(request.headers()).is_err() => return api.answer(request).await,
                     (&Method::GET, "/") => Ok("Ok\n"),
                     (&Method::POST, "/reset") => {
-                        cache.flush();
+                        // Only a cluster's cache can fail.
+                        let _ = cache.flush().await;
                         detached(projects.reset()).await.map(|()| "Resetting...\n")
                     }
                     (&Method::POST, "/shutdown") => {

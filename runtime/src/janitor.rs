@@ -1,4 +1,4 @@
-//! Frees what is no longer used: idle instances and code, deleted apps' data, unnamed files, old mail,
+//! Frees what is no longer used: idle sandboxes and code, deleted apps' data, unnamed files, old mail,
 //! the names of old tasks, and what unfinished blobs left.
 
 use std::collections::HashSet;
@@ -12,6 +12,7 @@ use crate::changes::Changing;
 use crate::data_folder::restore_reserve;
 use crate::error::Result;
 use crate::platform::Platform;
+use crate::scaling::is_released_everywhere;
 use crate::version::read_listing;
 
 /// In each `idle_timeout`, so that nothing overstays by more than a quarter of it.
@@ -25,7 +26,7 @@ pub async fn keep_unloading(platform: Arc<Platform>) {
     let idle_timeout = platform.config.idle_timeout;
     loop {
         tokio::time::sleep((idle_timeout / IDLE_ROUNDS).max(IDLE_ROUND_MIN)).await;
-        platform.sandbox.evict_instances_idle_for(idle_timeout);
+        platform.sandboxes.evict_sandboxes_idle_for(idle_timeout);
         for routes in platform.apps.all() {
             routes.versions().iter().for_each(|version| version.count_idle_round(IDLE_ROUNDS));
         }
@@ -52,9 +53,10 @@ pub async fn keep_deleting_old_mail(platform: Arc<Platform>) {
     }
 }
 
-/// It takes what no request can outlast, and on a single node all that began before it `started`.
-pub async fn keep_sweeping(platform: Arc<Platform>, started: Micros) {
-    let mut began_before = if platform.bigtable.cluster().is_alone() { started } else { Micros::MIN };
+/// It takes what no request can outlast, and on a single node all that began before it started.
+pub async fn keep_sweeping(platform: Arc<Platform>) {
+    let mut began_before =
+        if platform.bigtable.cluster().is_alone() { platform.started } else { Micros::MIN };
     loop {
         began_before =
             began_before.max(platform.now() - platform.config.request_timeout.as_micros() as Micros);
@@ -84,7 +86,7 @@ pub async fn keep_cleaning(platform: Arc<Platform>) {
 async fn erase_deleted_apps(platform: &Platform) -> Result<bool> {
     let mut is_done = true;
     for owner in platform.catalog.owners_to_erase().await? {
-        if platform.datastore.is_in_use(owner) {
+        if !is_released_everywhere(platform, owner).await {
             is_done = false;
             continue;
         }
@@ -116,6 +118,6 @@ async fn collect_files(platform: &Platform) -> Result<()> {
         changing.confirm().await?;
         platform.objects.collect_garbage(&wanted).await?;
     }
-    platform.sandbox.forget_code_except(components).await;
+    platform.sandboxes.forget_code_except(components).await;
     Ok(())
 }

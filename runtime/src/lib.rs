@@ -3,6 +3,7 @@
 
 mod admin;
 pub mod api;
+mod app_files;
 mod apps;
 mod background;
 mod catalog;
@@ -17,14 +18,17 @@ mod error;
 mod front;
 mod indexes;
 mod janitor;
+mod launch;
 mod listener;
 mod node;
 mod objects;
 mod platform;
+mod scaling;
 mod storage;
 mod token;
 mod version;
 
+pub use apps::DEFAULT_SERVICE;
 pub use config::Config;
 pub use digest::Digest;
 pub use emulator::Emulator;

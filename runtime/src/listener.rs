@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
+use futures_util::FutureExt;
 use gale_sandbox::BoxError;
 use http::{Request, Response};
 use hyper::body::Incoming;
@@ -17,6 +18,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
+use tokio::task::unconstrained;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -26,6 +28,8 @@ pub const HEAD_BYTES_MAX: usize = 64 << 10;
 const STREAMS_PER_CONNECTION_MAX: u32 = 256;
 /// A connection that starts no request for this long is closed, once its responses have ended.
 const IDLE_MAX: Duration = Duration::from_secs(60);
+/// For a client that has connected just as the node stops.
+const FIRST_BYTE_GRACE: Duration = Duration::from_millis(250);
 const FIRST_HEAD_GRACE: Duration = Duration::from_secs(1);
 /// Accepting fails while the process is out of files, which takes a moment to pass.
 const ACCEPT_AGAIN_AFTER: Duration = Duration::from_millis(50);
@@ -125,7 +129,11 @@ impl Listener {
     ) {
         let room = Arc::new(Semaphore::new(connections.count_max));
         let accept = async || (room.clone().acquire_owned().await, self.socket.accept().await);
-        while let Some((place, accepted)) = connections.stopping.run_until_cancelled(accept()).await {
+        // Closing the socket would reset those that wait in its backlog, whose requests may have been sent.
+        let mut backlog = 0..BACKLOG;
+        while let Some((place, accepted)) = (connections.stopping.run_until_cancelled(accept()).await)
+            .or_else(|| backlog.next().and_then(|_| unconstrained(accept()).now_or_never()))
+        {
             match accepted {
                 Ok((stream, client)) => {
                     let _ = stream.set_nodelay(true);
@@ -173,8 +181,12 @@ async fn converse<S, B>(
     tokio::select! {
         biased;
         _ = connection.as_mut() => return,
-        _ = stopping.run_until_cancelled(idle) => connection.as_mut().graceful_shutdown(),
+        _ = stopping.run_until_cancelled(idle) => (),
     }
+    if requests.load(Relaxed) == 0 && timeout(FIRST_BYTE_GRACE, connection.as_mut()).await.is_ok() {
+        return;
+    }
+    connection.as_mut().graceful_shutdown();
     // hyper would wait for the rest of a first head that has begun.
     if timeout(FIRST_HEAD_GRACE, connection.as_mut()).await.is_err() && requests.load(Relaxed) > 0 {
         let _ = timeout(linger_max, connection).await;

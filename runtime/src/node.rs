@@ -10,7 +10,7 @@ use gale_entities::{Datastore, MissingIndexes};
 use gale_gfs::Inventory;
 use gale_machine::{BackgroundTask, Disk};
 use gale_network::Offer;
-use gale_sandbox::Sandbox;
+use gale_sandbox::Sandboxes;
 use gale_services::background::Background;
 use gale_services::blobs::Blobstore;
 use gale_services::child::Child;
@@ -20,9 +20,11 @@ use gale_services::local_apps::Link;
 use gale_services::logs::Logs;
 use gale_services::mail::{Mail, SmtpServer};
 use gale_services::memcache::Memcache;
+use gale_services::shares::Shares;
 use gale_services::users::{Method, Users};
 use gale_wire::DatastoreApi;
 use hyper::service::service_fn;
+use tokio::time::timeout;
 
 use crate::apps::Apps;
 use crate::catalog::{Catalog, PLATFORM};
@@ -32,9 +34,10 @@ use crate::front::{Addresses, FrontEnd};
 use crate::listener::{Connections, Listener};
 use crate::objects::Objects;
 use crate::platform::Platform;
+use crate::scaling::{self, Scaler};
 use crate::storage::{Joining, StorageRuntime, insist};
 use crate::token::Tokens;
-use crate::{Config, admin, changes, janitor};
+use crate::{Config, admin, background, changes, janitor};
 
 /// Given this argument and a number, [`Options::program`] must call [`compile_standard_input`](crate::compile_standard_input).
 pub const COMPILE_COMMAND: &str = "compile-component";
@@ -77,9 +80,10 @@ pub struct Node {
     pub admin_token_file: PathBuf,
     platform: Arc<Platform>,
     /// The services hold it weakly, and need it until the last request has drained.
-    _front_end: Arc<FrontEnd>,
+    front_end: Arc<FrontEnd>,
     connections: Connections,
-    _janitors: [BackgroundTask; 7],
+    _scaler: Scaler,
+    _janitors: [BackgroundTask; 9],
     _announcements: Offer,
     _storage: StorageRuntime,
     _folder: DataFolder,
@@ -102,7 +106,8 @@ impl Node {
             listener.address.port(),
             options.config.https,
             options.is_development,
-        )?;
+        )?
+        .in_cluster(options.cluster.is_some());
         let storage = StorageRuntime::new()?;
         let cannot_open = || match options.cluster {
             Some(_) => format!("cannot join the cluster with the data in {}", options.data.display()),
@@ -112,11 +117,12 @@ impl Node {
         let platform = Arc::new(
             open_platform(&folder, &storage, &options, addresses, &link).await.with_context(cannot_open)?,
         );
-        let (front_end, started) = (FrontEnd::new(platform.clone()), platform.now());
+        let front_end = FrontEnd::new(platform.clone());
         link.set(Arc::downgrade(&front_end) as _);
         let (cluster, admin_token_file) = (platform.bigtable.cluster(), folder.admin_token());
         let _announcements = changes::accept_announcements(&platform);
         insist(cluster, || changes::publish_all(&platform)).await.with_context(cannot_open)?;
+        let _scaler = Scaler::start(&platform).await;
         insist(cluster, || platform.mail.resume()).await.with_context(cannot_open)?;
         let (tokens, admin_token) =
             insist(cluster, || Tokens::open(&platform.catalog, &admin_token_file, cluster.is_alone()))
@@ -153,9 +159,11 @@ impl Node {
             BackgroundTask::spawn(janitor::keep_unloading(platform.clone())),
             BackgroundTask::spawn(janitor::keep_cleaning(platform.clone())),
             BackgroundTask::spawn(janitor::keep_deleting_old_mail(platform.clone())),
-            BackgroundTask::spawn(janitor::keep_sweeping(platform.clone(), started)),
+            BackgroundTask::spawn(janitor::keep_sweeping(platform.clone())),
             BackgroundTask::spawn(janitor::keep_reserve(folder.reserve())),
             BackgroundTask::spawn(changes::keep_following(platform.clone())),
+            BackgroundTask::spawn(background::keep_finding_tasks(platform.clone())),
+            BackgroundTask::spawn(background::keep_resuming_mail(platform.clone())),
         ];
         Ok(Self {
             address,
@@ -166,8 +174,9 @@ impl Node {
             admin_token,
             admin_token_file,
             platform,
-            _front_end: front_end,
+            front_end,
             connections,
+            _scaler,
             _janitors,
             _announcements,
             _storage: storage,
@@ -180,21 +189,24 @@ impl Node {
         self.platform.addresses.url(app, crate::apps::DEFAULT_SERVICE, None)
     }
 
-    /// Takes no more connections, and lets requests, tasks, jobs and deliveries under way finish, for up to `drain_timeout`.
+    /// Passes its work to the other nodes. Then it takes no more connections, and lets requests, tasks,
+    /// jobs and deliveries under way finish, and then stops its instances. Each step may take `drain_timeout`.
     pub async fn drain(&self) {
-        let time_max = self.platform.config.drain_timeout;
+        let (platform, time_max) = (&self.platform, self.platform.config.drain_timeout);
+        let _ = timeout(time_max, scaling::hand_over(platform)).await;
         let _ = tokio::join!(
             self.connections.drain(time_max),
-            tokio::time::timeout(time_max, self.platform.mail.drain()),
-            tokio::time::timeout(time_max, self.platform.background.drain())
+            timeout(time_max, self.front_end.drain()),
+            timeout(time_max, platform.mail.drain()),
+            timeout(time_max, platform.background.drain())
         );
-        let cluster = self.platform.bigtable.cluster();
-        if cluster.is_alone() {
-            return self.platform.logs.flush().await;
+        let _ = timeout(time_max, platform.hosts.close()).await;
+        if platform.cluster().is_alone() {
+            return platform.logs.flush().await;
         }
         // The other nodes, or etcd, may have been stopped first.
-        let _ = tokio::time::timeout(LEAVE_TIME_MAX, self.platform.logs.flush()).await;
-        let _ = tokio::time::timeout(LEAVE_TIME_MAX, cluster.leave()).await;
+        let _ = timeout(LEAVE_TIME_MAX, platform.logs.flush()).await;
+        let _ = timeout(LEAVE_TIME_MAX, platform.cluster().leave()).await;
     }
 }
 
@@ -231,8 +243,8 @@ async fn open_platform(
         Arc::new(insist(cluster, || Datastore::open(&bigtable, options.missing_indexes.clone())).await?);
     let settings = gale_sandbox::Settings {
         cores: tokio::runtime::Handle::current().metrics().num_workers(),
-        instances: config.instances.get(),
-        app_instances: config.app_instances(),
+        sandboxes: config.sandboxes.get(),
+        app_sandboxes: config.app_sandboxes(),
         app_queue: config.app_queue,
         memory_bytes: config.memory_bytes(),
         app_memory_bytes: config.app_memory_bytes(),
@@ -270,15 +282,23 @@ async fn open_platform(
                 .await?,
         )
     };
+    let shares = Shares::new(cluster.clone(), config.drain_timeout);
     Ok(Platform {
-        memcache: Memcache::new(config.memcache_bytes(), clock.clone()),
+        memcache: match cluster.is_alone() {
+            true => Memcache::new(config.memcache_bytes(), clock.clone()),
+            false => Memcache::in_cluster(config.memcache_bytes(), shares.clone()),
+        },
         mail: insist(cluster, open_mail).await?.into(),
-        background: Background::new(datastore.clone(), clock.clone(), logs.clone(), link.clone()),
+        background: Background::new(datastore.clone(), shares.clone(), logs.clone(), link.clone()),
         blobstore: Blobstore::new(bigtable.gfs().clone(), users.tokens.clone()),
         users,
         images: Images::new(options.program.clone(), settings.cores),
         fetch,
-        sandbox: Sandbox::new(settings, folder.compiled_code(), indexes.compiled_code)?,
+        sandboxes: Sandboxes::new(settings, folder.compiled_code(), indexes.compiled_code)?,
+        hosts: Default::default(),
+        view: Default::default(),
+        shares,
+        started: clock.now(),
         catalog: Catalog::new(&datastore),
         objects: insist(cluster, || Objects::open(&bigtable)).await?,
         apps: Apps::default(),

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use gale_bigtable::Bigtable;
+use gale_chubby::Cluster;
 use gale_entities::{Datastore, OwnerId};
 use gale_machine::Micros;
-use gale_sandbox::{Sandbox, Services};
+use gale_sandbox::{Sandboxes, Services};
 use gale_services::background::Background;
 use gale_services::blobs::Blobstore;
 use gale_services::fetch::Fetch;
@@ -14,15 +15,17 @@ use gale_services::images::Images;
 use gale_services::logs::Logs;
 use gale_services::mail::{Mail, Policy};
 use gale_services::memcache::Memcache;
+use gale_services::shares::Shares;
 use gale_services::users::Users;
 use tokio::sync::{Mutex, Notify};
 
 use crate::Config;
-use crate::apps::{App, Apps, Routes};
+use crate::apps::{App, Apps, DEFAULT_SERVICE, Routes};
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::front::Addresses;
 use crate::objects::Objects;
+use crate::scaling::{CurrentView, Hosts, decisions_log};
 use crate::version::Version;
 
 pub struct Platform {
@@ -40,7 +43,11 @@ pub struct Platform {
     pub images: Images,
     pub background: Background,
     pub blobstore: Blobstore,
-    pub sandbox: Sandbox,
+    pub sandboxes: Sandboxes,
+    pub hosts: Hosts,
+    pub view: CurrentView,
+    pub shares: Arc<Shares>,
+    pub started: Micros,
     pub apps: Apps,
     pub unpacked_files: PathBuf,
     /// Held from reading an app's records until its routes follow them.
@@ -53,16 +60,35 @@ impl Platform {
         self.bigtable.clock().now()
     }
 
+    pub fn cluster(&self) -> &Cluster {
+        self.bigtable.cluster()
+    }
+
     /// In `gale dev` every name is the one app.
     pub fn app_named(&self, id: &str) -> Option<Arc<Routes>> {
         if self.addresses.is_development() { self.apps.all().pop() } else { self.apps.get(id) }
     }
 
-    pub fn version_at(&self, host: &str) -> Option<Arc<Version>> {
+    /// `path` is as it was sent.
+    pub fn version_at(&self, host: &str, path: &str) -> Option<Arc<Version>> {
         if self.addresses.is_development() {
-            return self.apps.newest_version();
+            return self.development_version_at(host, path);
         }
-        self.addresses.with_names(host, |app, prefix| self.apps.get(app)?.resolve(prefix).cloned())
+        self.addresses.with_names(host, |app, prefix| {
+            let routes = self.apps.get(app)?;
+            routes.resolve(prefix, host, path).or_else(|| routes.serving_of(DEFAULT_SERVICE)).cloned()
+        })
+    }
+
+    /// The data folder may have services from earlier runs, and this run may have no default service.
+    fn development_version_at(&self, host: &str, path: &str) -> Option<Arc<Version>> {
+        let routes = self.apps.all().pop()?;
+        let rank = |version: &&Arc<Version>| {
+            let record = &version.record;
+            (record.service == DEFAULT_SERVICE && record.deployed >= self.started, record.deployed)
+        };
+        let prefix = self.addresses.with_names(host, |_, prefix| prefix.map(String::from));
+        routes.resolve(prefix.as_deref(), host, path).or_else(|| routes.serving().max_by_key(rank)).cloned()
     }
 
     pub fn services_for(&self, app: &App) -> Services {
@@ -88,10 +114,10 @@ impl Platform {
 
     /// Erases what the services beside Datastore hold of an app that has no request running.
     pub async fn erase_from_services(&self, owner: OwnerId) -> Result<()> {
-        self.memcache.erase(owner);
         self.blobstore.erase(owner).await?;
         // Before the log, which mail writes to.
         self.mail.erase(owner).await?;
+        self.logs.erase(decisions_log(owner)).await?;
         Ok(self.logs.erase(owner).await?)
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use gale_machine::{Format, blocking};
 use gale_manifest::Manifest;
 use gale_sandbox::{Code, Files, Program, ProgramSettings};
-use gale_services::logs::Source;
+use gale_services::logs::{Event, Level, RequestId, Source};
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
@@ -19,9 +20,12 @@ use crate::Digest;
 use crate::apps::App;
 use crate::catalog::VersionRecord;
 use crate::error::{Error, Result};
+use crate::front::RemoteLoads;
 use crate::platform::Platform;
 
 pub const LISTING_FORMAT: Format = Format { name: "version's list of files", version: 1 };
+/// For each request. Beside this, a turn of the run queue costs nothing.
+const COSTLY: Duration = Duration::from_millis(1);
 
 /// By path.
 pub type Listing = BTreeMap<String, StoredFile>;
@@ -45,11 +49,24 @@ pub struct Loaded {
     pub files: Listing,
     /// Static files are served without it.
     program: OnceCell<Arc<Program>>,
+    pub remote_loads: RemoteLoads,
+    is_costly: AtomicBool,
 }
 
 impl Loaded {
     pub fn ready_program(&self) -> Option<&Arc<Program>> {
         self.program.get()
+    }
+
+    /// Whether its requests have lately computed for long.
+    pub fn is_costly(&self) -> bool {
+        self.is_costly.load(Relaxed)
+    }
+
+    pub fn note_cost(&self, computed: Duration, requests: u64) {
+        if requests > 0 {
+            self.is_costly.store(computed.div_f64(requests as f64) >= COSTLY, Relaxed);
+        }
     }
 }
 
@@ -69,11 +86,22 @@ impl Version {
         let files = Box::pin(read_listing(platform, &self.app.id, &self.record)).await?;
         let manifest =
             Manifest::parse(&self.record.manifest).map_err(|problem| Error::Invalid(problem.to_string()))?;
-        Ok(self
-            .loaded
-            .write()
-            .get_or_insert_with(|| Arc::new(Loaded { manifest, files, program: OnceCell::new() }))
-            .clone())
+        let (program, remote_loads, is_costly) = Default::default();
+        let loaded = Arc::new(Loaded { manifest, files, program, remote_loads, is_costly });
+        Ok(self.loaded.write().get_or_insert(loaded).clone())
+    }
+
+    /// Those that run or wait on this node.
+    pub fn requests_here(&self) -> u32 {
+        let loaded = self.loaded.read();
+        loaded
+            .as_ref()
+            .and_then(|loaded| loaded.ready_program())
+            .map_or(0, |program| program.occupancy().requests)
+    }
+
+    pub fn log_error(&self, request: RequestId, text: &str) {
+        self.app.log.write(&self.source, request, Event::Message { level: Level::Error, text: text.into() });
     }
 
     /// Compiling goes on if the caller is dropped, so that impatient clients cannot prevent it.
@@ -106,14 +134,15 @@ impl Version {
             self.record.component.ok_or_else(|| Error::NotFound("the version has no code".into()))?;
         let code = load_code(platform, &self.app.id, component).await?;
         let files = if code.reads_files() { Some(self.unpack(platform, &loaded.files).await?) } else { None };
-        let manifest = &loaded.manifest;
+        let (manifest, scaling) = (&loaded.manifest, &self.record.scaling);
         let of_platform = [
             ("GAE_APPLICATION", &*self.app.id),
             ("GAE_SERVICE", &self.record.service),
             ("GAE_VERSION", &self.record.name),
             ("GAE_RUNTIME", "wasm"),
             ("GAE_ENV", if platform.addresses.is_development() { "localdev" } else { "standard" }),
-            ("GAE_MEMORY_MB", &(manifest.memory_bytes >> 20).to_string()),
+            ("GAE_MEMORY_MB", &(scaling.memory_bytes >> 20).to_string()),
+            ("GAE_URL", &platform.addresses.origin_of(&self.app.id)),
         ];
         let settings = ProgramSettings {
             source: self.source.clone(),
@@ -122,7 +151,8 @@ impl Version {
                 .map(|&(name, value)| (name.into(), value.into()))
                 .chain(manifest.env.clone())
                 .collect(),
-            memory_bytes: manifest.memory_bytes as usize,
+            memory_bytes: scaling.memory_bytes as usize,
+            seats: scaling.seats,
             reuse: manifest.instance_reuse,
             files,
         };
@@ -156,7 +186,7 @@ impl Version {
 }
 
 pub async fn load_code(platform: &Platform, app: &str, component: Digest) -> Result<Code> {
-    platform.sandbox.load(&component.to_string(), platform.objects.read_all(app, component)).await
+    platform.sandboxes.load(&component.to_string(), platform.objects.read_all(app, component)).await
 }
 
 pub async fn read_listing(platform: &Platform, app: &str, record: &VersionRecord) -> Result<Listing> {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use crate::{Failure, Tenant};
 
-/// Less than this is covered by what every instance is charged.
+/// Less than this is covered by what every sandbox is charged.
 const UNCHARGED_BUFFER_BYTES: usize = 16 << 10;
 
 pub struct Budget {
@@ -57,7 +57,7 @@ impl Charge {
         Ok(charge)
     }
 
-    /// Evicts idle instances before it fails.
+    /// Evicts idle sandboxes before it fails.
     pub fn resize(&mut self, bytes: usize) -> Result<(), Failure> {
         let (app, pool) = (&self.tenant.memory, &self.tenant.pool);
         if let Some(less) = self.bytes.checked_sub(bytes) {

@@ -42,6 +42,10 @@ impl CodeCache {
         unsafe { Component::deserialize_file(&self.engine, path) }.ok()
     }
 
+    pub fn has(&self, digest: &str) -> bool {
+        self.index.contains_key(self.name(digest)).unwrap_or(false)
+    }
+
     /// `machine_code` must come from our own compiler. A full disk costs only the caching.
     #[expect(unsafe_code, reason = "wasmtime trusts the machine code that it loads")]
     pub fn store(&self, digest: &str, machine_code: &[u8]) -> wasmtime::Result<Component> {

@@ -20,9 +20,10 @@ use tokio::task::AbortHandle;
 use tokio::time::{Instant, timeout_at};
 
 use crate::host::clip;
-use crate::instance::Instance;
+use crate::instances::InstanceId;
+use crate::sandbox::Sandbox;
 use crate::turns::take_turns;
-use crate::{BoxError, ConstantHeaders, Failure, Program, head};
+use crate::{BoxError, ConstantHeaders, Failure, Program, QUEUE_WAIT_MAX, Seat, head};
 
 pub type Body = Either<Full<Bytes>, Stream>;
 pub(crate) type HeadSender = oneshot::Sender<Result<Response<Stream>, Failure>>;
@@ -69,14 +70,14 @@ pub fn has_body(is_head_request: bool, status: StatusCode) -> bool {
     !(is_head_request || status == StatusCode::NO_CONTENT || status == StatusCode::NOT_MODIFIED)
 }
 
-impl Program {
-    /// Dropping this, or the body before its end, drops the instance and frees its locks. The
+impl Seat {
+    /// Dropping this, or the body before its end, drops the sandbox and frees its locks. The
     /// cause of any failure is in the app's log.
-    pub async fn serve(self: &Arc<Self>, request: Request) -> Result<Response<Body>, Failure> {
+    pub async fn serve(self, request: Request) -> Result<Response<Body>, Failure> {
         let (id, is_head_request) = (request.id, request.head.method == http::Method::HEAD);
         let (head_sender, mut head) = oneshot::channel();
-        let cut_short = CutShort::default();
-        let mut run = Box::pin(self.clone().run_and_log(request, head_sender, cut_short.clone()));
+        let (cut_short, program) = (CutShort::default(), self.program.clone());
+        let mut run = Box::pin(self.run_and_log(request, head_sender, cut_short.clone()));
         let (head, guest) = tokio::select! {
             biased;
             outcome = &mut run => match outcome? {
@@ -86,7 +87,7 @@ impl Program {
             Ok(head) = &mut head => (head, Some(run)),
         };
         let checked = head.and_then(|response| Ok((head::check(&response)?, response)));
-        let (bytes_left, response) = checked.inspect_err(|failure| self.log_failure(id, failure))?;
+        let (bytes_left, response) = checked.inspect_err(|failure| program.log_failure(id, failure))?;
         let bytes_left = if has_body(is_head_request, response.status()) { bytes_left } else { Some(0) };
         let guest = guest.map(|run| tokio::spawn(run).abort_handle());
         Ok(response.map(|stream| {
@@ -95,39 +96,54 @@ impl Program {
     }
 
     async fn run_and_log(
-        self: Arc<Self>,
+        mut self,
         request: Request,
         head: HeadSender,
         cut_short: CutShort,
     ) -> Result<Option<Response<Bytes>>, Failure> {
-        let (id, deadline) = (request.id, request.deadline);
-        let run = pin!(self.run(request, head, cut_short));
-        let outcome =
-            timeout_at(deadline, take_turns(&self.tenant, run)).await.unwrap_or(Err(Failure::TimedOut));
-        outcome.inspect_err(|failure| self.log_failure(id, failure))
+        let (id, deadline, Self { program, instance, arrived, reusable, .. }) =
+            (request.id, request.deadline, &mut self);
+        let run = pin!(program.run(*instance, *arrived, reusable, request, head, cut_short));
+        let outcome = timeout_at(deadline, take_turns(program, run)).await.unwrap_or(Err(Failure::TimedOut));
+        outcome.inspect_err(|failure| program.log_failure(id, failure))
     }
+}
 
+impl Program {
     /// Gives the response, unless it went through `head`.
     async fn run(
         &self,
+        instance: InstanceId,
+        arrived: Instant,
+        reusable: &mut Option<Box<Sandbox>>,
         request: Request,
         head: HeadSender,
         cut_short: CutShort,
     ) -> Result<Option<Response<Bytes>>, Failure> {
-        let _admission = self.tenant.admit().await?;
+        let _admission = self.tenant.admit(arrived + QUEUE_WAIT_MAX).await?;
         let _ticking = self.tenant.pool.ticker.keep_ticking();
-        let mut instance = match self.shelf.take() {
-            Some(instance) => instance,
-            None => Box::pin(Instance::start(self, request.id)).await.map_err(Failure::before_request)?,
+        let mut sandbox = match self.instances.take_sandbox(instance) {
+            Some(sandbox) => sandbox,
+            None => Box::pin(self.start_sandbox(instance, request.id)).await?,
         };
-        // Declared after the instance, so that it is dropped before it.
+        // Declared after the sandbox, so that it is dropped before it.
         let mut guard = CutShortUnlessFinished(Some(cut_short));
-        let whole = instance.serve(request, head).await?;
+        let whole = sandbox.serve(request, head).await?;
         guard.0 = None;
-        if self.reuses_instances() {
-            self.shelf.put(instance);
+        if self.reuses_sandboxes() {
+            *reusable = Some(sandbox);
         }
         Ok(whole)
+    }
+
+    async fn start_sandbox(&self, instance: InstanceId, request: RequestId) -> Result<Box<Sandbox>, Failure> {
+        let started = Sandbox::start(self, instance, request).await;
+        match &started {
+            Ok(_) => self.crashed_starts.store(0, SeqCst),
+            Err(Failure::Crashed(_)) => _ = self.crashed_starts.fetch_add(1, SeqCst),
+            Err(_) => (),
+        }
+        started.map_err(Failure::before_request)
     }
 
     fn log_failure(&self, request: RequestId, failure: &Failure) {

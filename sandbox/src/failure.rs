@@ -13,7 +13,7 @@ pub enum LoadError {
 }
 
 /// The text goes to the app's log.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]
 pub enum Failure {
     /// The app has not seen the request, which may succeed when there are fewer.
     #[error("{0}")]

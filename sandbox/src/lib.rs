@@ -1,6 +1,7 @@
 //! Runs apps' WebAssembly components, so that none can read, starve or crash another or the node.
 //!
-//! A [`Sandbox`] belongs to the node, a [`Tenant`] to an app, and a [`Program`] to one version.
+//! [`Sandboxes`] belongs to the node, a [`Tenant`] to an app, and a [`Program`] to one version. A request
+//! runs in a [`Seat`] of one of the program's instances.
 
 mod budget;
 mod code_cache;
@@ -10,10 +11,12 @@ mod exchange;
 mod failure;
 mod head;
 mod host;
-mod instance;
+mod instances;
 mod pool;
 mod program;
 mod sandbox;
+mod sandboxes;
+mod seat;
 mod tenant;
 mod ticker;
 mod turns;
@@ -23,6 +26,8 @@ pub use exchange::{Body, Request, RequestBody, has_body};
 pub use failure::{Failure, LoadError};
 pub use gale_services::local_apps::BoxError;
 pub use head::ConstantHeaders;
+pub use instances::{InstanceStatus, Occupancy, Sample};
 pub use program::{Code, Files, Program, ProgramSettings};
-pub use sandbox::{Sandbox, Settings};
-pub use tenant::{Services, Tenant};
+pub use sandboxes::{Sandboxes, Settings};
+pub use seat::{NoSeat, Seat};
+pub use tenant::{QUEUE_WAIT_MAX, Services, Tenant};

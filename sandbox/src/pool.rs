@@ -1,31 +1,24 @@
-//! The node's slots for instances, and the idle instances that give theirs up when asked.
+//! The node's slots for sandboxes, and the idle sandboxes that give theirs up when asked.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::budget::Budget;
-use crate::instance::Instance;
+use crate::instances::Instances;
 use crate::ticker::Ticker;
 use crate::{Settings, Tenant};
 
 pub struct Pool {
     pub memory: Budget,
     pub ticker: Ticker,
-    /// One for each instance that serves a request.
+    /// One for each sandbox that serves a request.
     pub running: Semaphore,
-    /// One for each instance, running or idle.
+    /// One for each sandbox, running or idle.
     slots: Arc<Semaphore>,
-    shelves: Mutex<Vec<Weak<Shelf>>>,
-}
-
-/// A program's idle instances, longest idle first.
-pub struct Shelf {
-    tenant: Arc<Tenant>,
-    idle: Mutex<VecDeque<(Instant, Box<Instance>)>>,
+    programs: Mutex<Vec<Weak<Instances>>>,
 }
 
 impl Pool {
@@ -33,21 +26,19 @@ impl Pool {
         Self {
             memory: Budget::of(settings.memory_bytes),
             ticker,
-            running: Semaphore::new(settings.instances as usize),
-            slots: Semaphore::new(settings.instances as usize).into(),
-            shelves: Mutex::default(),
+            running: Semaphore::new(settings.sandboxes as usize),
+            slots: Semaphore::new(settings.sandboxes as usize).into(),
+            programs: Mutex::default(),
         }
     }
 
-    pub fn new_shelf(&self, tenant: Arc<Tenant>) -> Arc<Shelf> {
-        let shelf = Arc::new(Shelf { tenant, idle: Mutex::default() });
-        let mut shelves = self.shelves.lock();
-        shelves.retain(|shelf| shelf.strong_count() > 0);
-        shelves.push(Arc::downgrade(&shelf));
-        shelf
+    pub fn register(&self, instances: &Arc<Instances>) {
+        let mut programs = self.programs.lock();
+        programs.retain(|known| known.strong_count() > 0);
+        programs.push(Arc::downgrade(instances));
     }
 
-    /// The caller is admitted and has no instance, so some slot is free, idle or being freed.
+    /// The caller is admitted and has no sandbox, so some slot is free, idle or being freed.
     pub async fn take_slot(&self) -> OwnedSemaphorePermit {
         loop {
             match self.slots.clone().try_acquire_owned() {
@@ -58,36 +49,19 @@ impl Pool {
         }
     }
 
-    /// Drops the instance that has been idle longest, of one app or of any.
+    /// Drops the sandbox that has been idle longest, of one app or of any.
     pub fn evict_one(&self, of: Option<&Arc<Tenant>>) -> bool {
-        let shelves =
-            self.shelves().into_iter().filter(|shelf| of.is_none_or(|of| Arc::ptr_eq(of, &shelf.tenant)));
-        let with_age = shelves.filter_map(|shelf| Some((shelf.idle.lock().front()?.0, shelf.clone())));
-        let Some((_, shelf)) = with_age.min_by_key(|(since, _)| *since) else { return false };
-        let evicted = shelf.idle.lock().pop_front();
-        drop(evicted);
-        true
+        let programs =
+            self.programs().into_iter().filter(|each| of.is_none_or(|of| Arc::ptr_eq(of, &each.tenant)));
+        let with_age = programs.filter_map(|each| Some((each.longest_idle_since()?, each)));
+        with_age.min_by_key(|(since, _)| *since).inspect(|(_, oldest)| oldest.evict_longest_idle()).is_some()
     }
 
     pub fn evict_idle_for(&self, time: Duration) {
-        for shelf in self.shelves() {
-            let take_expired = || shelf.idle.lock().pop_front_if(|(since, _)| since.elapsed() >= time);
-            std::iter::from_fn(take_expired).for_each(drop);
-        }
+        self.programs().iter().for_each(|instances| instances.evict_idle_for(time));
     }
 
-    fn shelves(&self) -> Vec<Arc<Shelf>> {
-        self.shelves.lock().iter().filter_map(Weak::upgrade).collect()
-    }
-}
-
-impl Shelf {
-    /// The one used last, whose memory is likeliest to be in the processor's cache.
-    pub fn take(&self) -> Option<Box<Instance>> {
-        self.idle.lock().pop_back().map(|(_, instance)| instance)
-    }
-
-    pub fn put(&self, instance: Box<Instance>) {
-        self.idle.lock().push_back((Instant::now(), instance));
+    fn programs(&self) -> Vec<Arc<Instances>> {
+        self.programs.lock().iter().filter_map(Weak::upgrade).collect()
     }
 }

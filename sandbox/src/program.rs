@@ -1,22 +1,20 @@
 //! A component that is linked and checked, and one version's way of running it.
 
-use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use gale_services::logs::{RequestId, Source};
+use gale_services::logs::Source;
 use tempfile::TempDir;
 use wasmtime::component::{Component, InstancePre, Linker};
 use wasmtime_wasi_http::p2::bindings::ProxyIndices;
 
 use crate::host::Host;
 use crate::host::bindings::exports::gale::platform::handler::GuestIndices;
-use crate::instance::Instance;
-use crate::pool::Shelf;
-use crate::turns::take_turns;
-use crate::{Failure, LoadError, Tenant};
+use crate::instances::Instances;
+use crate::{InstanceStatus, LoadError, Occupancy, Sample, Tenant};
 
-const START_TIME_MAX: Duration = Duration::from_secs(10);
+const CRASHED_STARTS_MAX: u32 = 3;
 
 pub struct Code {
     pub(crate) linked: InstancePre<Host>,
@@ -28,8 +26,11 @@ pub struct Code {
 pub struct ProgramSettings {
     pub source: Source<'static>,
     pub env: Vec<(String, String)>,
+    /// Of each sandbox.
     pub memory_bytes: usize,
-    /// By default an instance is reused if it has the SDKs' one-call export.
+    /// Of each instance.
+    pub seats: u32,
+    /// By default a sandbox is reused if it has the SDKs' one-call export.
     pub reuse: Option<bool>,
     pub files: Option<Files>,
 }
@@ -40,12 +41,15 @@ pub struct Files {
     pub count: usize,
 }
 
-/// Dropping it frees its idle instances, and then its code.
+/// Dropping it frees its idle sandboxes, and then its code.
 pub struct Program {
-    pub(crate) shelf: Arc<Shelf>,
+    pub(crate) instances: Arc<Instances>,
     pub(crate) tenant: Arc<Tenant>,
     pub(crate) code: Code,
     pub(crate) settings: ProgramSettings,
+    pub(crate) memory_bytes: Arc<AtomicUsize>,
+    pub(crate) computed_nanos: AtomicU64,
+    pub(crate) crashed_starts: AtomicU32,
 }
 
 impl Code {
@@ -76,20 +80,39 @@ impl Code {
 
 impl Program {
     pub fn new(tenant: Arc<Tenant>, code: Code, settings: ProgramSettings) -> Arc<Self> {
-        Arc::new(Self { shelf: tenant.pool.new_shelf(tenant.clone()), tenant, code, settings })
+        let instances = Arc::new(Instances::new(tenant.clone(), settings.seats));
+        tenant.pool.register(&instances);
+        let (memory_bytes, computed_nanos, crashed_starts) = Default::default();
+        Arc::new(Self { instances, tenant, code, settings, memory_bytes, computed_nanos, crashed_starts })
     }
 
-    /// Starts an instance, which shows that the program can run and spares the first request a wait.
-    pub async fn warm_up(&self, id: RequestId) -> Result<(), Failure> {
-        let _admission = self.tenant.admit().await?;
-        let _ticking = self.tenant.pool.ticker.keep_ticking();
-        let too_slow = |_| Failure::Crashed(format!("the app took over {START_TIME_MAX:?} to start"));
-        let start = pin!(tokio::time::timeout(START_TIME_MAX, Instance::start(self, id)));
-        self.shelf.put(take_turns(&self.tenant, start).await.map_err(too_slow)??);
-        Ok(())
+    pub fn tenant(&self) -> &Tenant {
+        &self.tenant
     }
 
-    pub(crate) fn reuses_instances(&self) -> bool {
+    pub fn instances(&self) -> Vec<InstanceStatus> {
+        self.instances.statuses()
+    }
+
+    pub fn occupancy(&self) -> Occupancy {
+        self.instances.occupancy()
+    }
+
+    /// Also gives how long its guests have had a core, since the last call.
+    pub fn sample(&self) -> (Sample, Duration) {
+        (self.instances.sample(), Duration::from_nanos(self.computed_nanos.swap(0, Relaxed)))
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.memory_bytes.load(Relaxed)
+    }
+
+    /// It has no sandbox, and the last few crashed as they started. A warm-up gives it another chance.
+    pub fn is_broken(&self) -> bool {
+        self.crashed_starts.load(Relaxed) >= CRASHED_STARTS_MAX && self.memory_bytes() == 0
+    }
+
+    pub(crate) fn reuses_sandboxes(&self) -> bool {
         self.settings.reuse.unwrap_or(self.code.one_call_entry.is_some())
     }
 }

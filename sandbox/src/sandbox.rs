@@ -1,98 +1,136 @@
-//! The node's one engine, with everything that a guest may import linked once.
+//! One store with a component in it, and the two ways in which a request enters.
 
-use std::collections::HashSet;
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
+use bytes::Bytes;
+use gale_services::logs::RequestId;
+use http::{Method, Response};
+use http_body_util::{BodyExt, Full, LengthLimitError};
+use tokio::sync::OwnedSemaphorePermit;
+use wasmtime::{CallHook, Store};
+use wasmtime_wasi_http::WasiHttpView;
+use wasmtime_wasi_http::p2::bindings::Proxy;
+use wasmtime_wasi_http::p2::bindings::http::types::Scheme;
 
-use gale_machine::blocking;
-use gale_services::child::Child;
-use wasmtime::component::Linker;
+use crate::budget::charged_bytes;
+use crate::exchange::HeadSender;
+use crate::host::Host;
+use crate::host::bindings::exports::gale::platform::handler::Guest;
+use crate::instances::InstanceId;
+use crate::{BoxError, Failure, Program, Request, RequestBody, head};
 
-use crate::code_cache::CodeCache;
-use crate::host::{self, Host};
-use crate::pool::Pool;
-use crate::ticker::Ticker;
-use crate::{Code, LoadError, Services, Tenant, compiler, engine};
-
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// The threads that run guests.
-    pub cores: usize,
-    pub instances: u32,
-    pub app_instances: u32,
-    /// How many of an app's requests may wait for an instance.
-    pub app_queue: usize,
-    pub memory_bytes: usize,
-    pub app_memory_bytes: usize,
-    /// It must call [`compile_standard_input`](crate::compile_standard_input).
-    pub compiler: Child,
-}
+/// What a guest may copy to the host in one call: room for the largest image, mail or batch.
+const BYTES_PER_CALL_MAX: usize = 40 << 20;
+/// Of the host's resources and the component's own.
+const HANDLES_MAX: usize = 16 << 10;
 
 pub struct Sandbox {
-    settings: Settings,
-    linker: Linker<Host>,
-    pool: Arc<Pool>,
-    cache: Arc<CodeCache>,
-    /// Held while the cache changes, and so by the one compilation that may run at a time.
-    compiling: tokio::sync::Mutex<()>,
+    store: Store<Host>,
+    streaming_entry: Proxy,
+    one_call_entry: Option<Guest>,
+    /// Kept to save an allocation for each request.
+    header_block: Vec<u8>,
+    /// Last, so that it is free only once the store has gone.
+    _slot: OwnedSemaphorePermit,
 }
 
 impl Sandbox {
-    /// Compiled code goes in `code_folder`, and its index in `code_index`. Both may be lost.
-    pub fn new(settings: Settings, code_folder: PathBuf, code_index: sled::Tree) -> Result<Self, LoadError> {
-        let start = || -> wasmtime::Result<Self> {
-            let engine = engine::for_running(settings.instances)?;
-            Ok(Self {
-                linker: host::linker(&engine)?,
-                pool: Arc::new(Pool::new(&settings, Ticker::start(engine.clone())?)),
-                cache: Arc::new(CodeCache::new(engine, code_folder, code_index)),
-                compiling: ().into(),
-                settings,
-            })
-        };
-        start().map_err(|error| LoadError::Unavailable(format!("cannot start the sandbox: {error:#}")))
-    }
-
-    pub fn tenant(&self, services: Services) -> Arc<Tenant> {
-        Arc::new(Tenant::new(self.pool.clone(), &self.settings, services))
-    }
-
-    /// Loads the component whose contents have this digest, in hexadecimal. It awaits `wasm` only
-    /// if it has to compile it.
-    pub async fn load<E: From<LoadError>>(
-        &self,
-        digest: &str,
-        wasm: impl Future<Output = Result<bytes::Bytes, E>>,
-    ) -> Result<Code, E> {
-        let cached = || {
-            let (cache, digest) = (self.cache.clone(), digest.to_owned());
-            blocking(move || cache.load(&digest))
-        };
-        if let Some(component) = cached().await {
-            return Ok(Code::link(&self.linker, &component)?);
+    pub async fn start(program: &Program, of: InstanceId, request: RequestId) -> Result<Box<Self>, Failure> {
+        let _slot = program.tenant.pool.take_slot().await;
+        let code = &program.code;
+        let mut store = Store::new(code.linked.engine(), Host::new(program, of, request)?);
+        store.limiter(|host| host.limiter());
+        store.set_hostcall_fuel(BYTES_PER_CALL_MAX);
+        store.set_max_component_handles(HANDLES_MAX);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_async_yield_and_update(1);
+        store.call_hook(|mut store, transition| match transition {
+            CallHook::ReturningFromHost => Ok(store.data_mut().after_host_call()?),
+            _ => Ok(()),
+        });
+        let instance = code.linked.instantiate_async(&mut store).await?;
+        let streaming_entry = code.streaming_entry.load(&mut store, &instance)?;
+        let one_call_entry =
+            code.one_call_entry.as_ref().map(|entry| entry.load(&mut store, &instance)).transpose()?;
+        if let Some(entry) = &one_call_entry {
+            entry.call_prepare(&mut store).await?;
         }
-        let _compiling = self.compiling.lock().await;
-        let component = match cached().await {
-            Some(component) => component,
-            None => {
-                let machine_code = compiler::compile(&self.settings.compiler, &wasm.await?).await?;
-                let (cache, digest) = (self.cache.clone(), digest.to_owned());
-                let stored = blocking(move || cache.store(&digest, &machine_code)).await;
-                stored
-                    .map_err(|error| LoadError::Rejected(format!("it does not fit the sandbox: {error:#}")))?
+        Ok(Box::new(Self { store, streaming_entry, one_call_entry, header_block: Vec::new(), _slot }))
+    }
+
+    /// Gives the response, unless it went through `head`. After an error, or if this is dropped,
+    /// the sandbox must be dropped too.
+    pub async fn serve(
+        &mut self,
+        mut request: Request,
+        head: HeadSender,
+    ) -> Result<Option<Response<Bytes>>, Failure> {
+        self.store.set_epoch_deadline(1);
+        self.store.data_mut().begin_request(&mut request);
+        let whole = match (&self.one_call_entry, &request.body) {
+            (Some(entry), RequestBody::Whole(body)) => {
+                let http::request::Parts { method, uri, headers, .. } = &*request.head;
+                self.store.data_mut().response.offer(head, method == Method::HEAD);
+                head::pack(&request.constant_headers, headers, &mut self.header_block);
+                let target = uri.path_and_query().map_or("/", |target| target.as_str());
+                let answer = entry
+                    .call_handle(&mut self.store, method.as_str(), target, &self.header_block, body)
+                    .await?;
+                answer
+                    .map(|answer| self.whole_response(method, answer.status, answer.headers, answer.body))
+                    .transpose()?
+            }
+            _ => {
+                Box::pin(self.serve_streaming(request, head)).await?;
+                None
             }
         };
-        Ok(Code::link(&self.linker, &component)?)
+        self.store.data_mut().end_request()?;
+        Ok(whole)
     }
 
-    pub async fn forget_code_except(&self, digests: HashSet<String>) {
-        let _compiling = self.compiling.lock().await;
-        let cache = self.cache.clone();
-        blocking(move || cache.retain(|digest| digests.contains(digest))).await;
+    fn whole_response(
+        &self,
+        method: &Method,
+        status: u16,
+        headers: Vec<u8>,
+        body: Vec<u8>,
+    ) -> Result<Response<Bytes>, Failure> {
+        let response = head::unpack(status, headers)?;
+        let has_body = crate::has_body(method == Method::HEAD, response.status());
+        if let Some(declared) =
+            head::check(&response)?.filter(|&declared| has_body && declared != body.len() as u64)
+        {
+            return Err(head::invalid(&format!(
+                "{} bytes under a `content-length` of {declared}",
+                body.len()
+            )));
+        }
+        let body = charged_bytes(&self.store.data().tenant, body)?;
+        Ok(response.map(|()| body))
     }
 
-    pub fn evict_instances_idle_for(&self, time: Duration) {
-        self.pool.evict_idle_for(time);
+    async fn serve_streaming(&mut self, mut request: Request, head: HeadSender) -> Result<(), Failure> {
+        request.head.headers.extend(request.constant_headers.headers.clone());
+        let body = match request.body {
+            RequestBody::Whole(bytes) => Full::new(bytes).map_err(|never| match never {}).boxed_unsync(),
+            RequestBody::Streamed(stream) => stream.map_err(to_wasi_error).boxed_unsync(),
+        };
+        let scheme = if request.is_https { Scheme::Https } else { Scheme::Http };
+        let mut http = self.store.data_mut().http();
+        let incoming = http.new_incoming_request(scheme, http::Request::from_parts(*request.head, body))?;
+        let outgoing = http.new_response_outparam_from_callback(move |response| {
+            let response = response.map_err(|code| head::invalid(&format!("the error {code}")));
+            let _ = head.send(
+                response.map(|response| response.map(|body| body.map_err(BoxError::from).boxed_unsync())),
+            );
+        })?;
+        let entry = self.streaming_entry.wasi_http_incoming_handler();
+        Ok(entry.call_handle(&mut self.store, incoming, outgoing).await?)
+    }
+}
+
+fn to_wasi_error(error: BoxError) -> wasmtime_wasi_http::Error {
+    match error.is::<LengthLimitError>() {
+        true => wasmtime_wasi_http::Error::HttpRequestBodySize(None),
+        false => wasmtime_wasi_http::Error::ConnectionTerminated,
     }
 }

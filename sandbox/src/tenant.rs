@@ -1,7 +1,8 @@
-//! An app's share of the node, and the services that its instances reach.
+//! An app's share of the node, and the services that its sandboxes reach.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -16,13 +17,14 @@ use gale_services::memcache::AppCache;
 use gale_services::tasks::Queues;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::{Instant, timeout_at};
 
 use crate::budget::Budget;
 use crate::pool::Pool;
 use crate::{Failure, Settings};
 
-/// App Engine's `max_pending_latency`.
-const QUEUE_WAIT_MAX: Duration = Duration::from_secs(10);
+/// For a seat and a sandbox together, as on App Engine.
+pub const QUEUE_WAIT_MAX: Duration = Duration::from_secs(10);
 const HELD_DATABASES_MAX: usize = 64;
 
 /// Each is tied to the one app.
@@ -49,13 +51,13 @@ pub struct Tenant {
     pub(crate) turns: Semaphore,
 }
 
-/// The right to run one instance.
+/// The right to run one sandbox.
 pub struct Admission<'a> {
     _of_app: SemaphorePermit<'a>,
     _of_node: SemaphorePermit<'a>,
 }
 
-struct PlaceInQueue<'a>(&'a AtomicUsize);
+pub struct PlaceInQueue<'a>(&'a AtomicUsize);
 
 impl Tenant {
     pub(crate) fn new(pool: Arc<Pool>, settings: &Settings, services: Services) -> Self {
@@ -64,10 +66,15 @@ impl Tenant {
             memory: Budget::of(settings.app_memory_bytes),
             services,
             named_databases: Mutex::default(),
-            running: Semaphore::new(settings.app_instances as usize),
+            running: Semaphore::new(settings.app_sandboxes as usize),
             queue_room: settings.app_queue.into(),
             turns: Semaphore::new(settings.cores),
         }
+    }
+
+    /// The node that has the app's default database, if the app has used it since the last call.
+    pub fn data_at(&self) -> Option<SocketAddr> {
+        self.services.database.take_last_place()
     }
 
     pub(crate) fn database(&self, name: &str) -> gale_entities::Result<Cow<'_, Database>> {
@@ -84,25 +91,28 @@ impl Tenant {
     }
 
     /// Requests are admitted in the order in which they came.
-    pub(crate) async fn admit(&self) -> Result<Admission<'_>, Failure> {
+    pub(crate) async fn admit(&self, until: Instant) -> Result<Admission<'_>, Failure> {
         if let Ok(_of_app) = self.running.try_acquire()
             && let Ok(_of_node) = self.pool.running.try_acquire()
         {
             return Ok(Admission { _of_app, _of_node });
         }
-        Box::pin(self.queue()).await
+        Box::pin(self.queue(until)).await
     }
 
-    async fn queue(&self) -> Result<Admission<'_>, Failure> {
-        let overloaded = |cause: &str| Failure::Overloaded(format!("every instance is busy, and {cause}"));
+    pub(crate) fn take_place_in_queue(&self) -> Option<PlaceInQueue<'_>> {
         let taken = self.queue_room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(1));
-        let _place =
-            taken.map(|_| PlaceInQueue(&self.queue_room)).map_err(|_| overloaded("the queue is full"))?;
+        taken.ok().map(|_| PlaceInQueue(&self.queue_room))
+    }
+
+    async fn queue(&self, until: Instant) -> Result<Admission<'_>, Failure> {
+        let overloaded = |cause: &str| Failure::Overloaded(format!("every sandbox is busy, and {cause}"));
+        let _place = self.take_place_in_queue().ok_or_else(|| overloaded("the queue is full"))?;
         let wait = async {
             let _of_app = self.running.acquire().await.ok()?;
             Some(Admission { _of_app, _of_node: self.pool.running.acquire().await.ok()? })
         };
-        let admission = tokio::time::timeout(QUEUE_WAIT_MAX, wait).await.ok().flatten();
+        let admission = timeout_at(until, wait).await.ok().flatten();
         admission.ok_or_else(|| overloaded(&format!("none came free in {QUEUE_WAIT_MAX:?}")))
     }
 }

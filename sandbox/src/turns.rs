@@ -7,12 +7,14 @@
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::Poll;
+use std::time::Instant;
 
 use tokio::sync::Semaphore;
 
 use crate::ticker::Ticker;
-use crate::{Failure, Tenant};
+use crate::{Failure, Program};
 
 /// Compiled code checks the epoch at every function call and loop, so only code made to avoid
 /// those gets this far.
@@ -23,20 +25,23 @@ thread_local! {
     static TICKS_WITHOUT_YIELDING: Cell<u32> = const { Cell::new(0) };
 }
 
-pub fn take_turns<T>(tenant: &Tenant, work: Pin<&mut impl Future<Output = T>>) -> impl Future<Output = T> {
-    take_turns_of(&tenant.turns, &tenant.pool.ticker, work)
+pub fn take_turns<T>(program: &Program, work: Pin<&mut impl Future<Output = T>>) -> impl Future<Output = T> {
+    take_turns_of(&program.tenant.turns, &program.tenant.pool.ticker, &program.computed_nanos, work)
 }
 
 async fn take_turns_of<T>(
     turns: &Semaphore,
     ticker: &Ticker,
+    computed_nanos: &AtomicU64,
     mut work: Pin<&mut impl Future<Output = T>>,
 ) -> T {
     loop {
         let until_a_tick = poll_fn(|context| {
-            let began = ticker.ticks();
+            let (began, timer) = (ticker.ticks(), Instant::now());
             TICKS_WITHOUT_YIELDING.set(0);
-            match work.as_mut().poll(context) {
+            let outcome = work.as_mut().poll(context);
+            computed_nanos.fetch_add(timer.elapsed().as_nanos() as u64, Relaxed);
+            match outcome {
                 Poll::Pending if ticker.ticks() != began => Poll::Ready(None),
                 outcome => outcome.map(Some),
             }
@@ -81,7 +86,7 @@ mod tests {
                     context.waker().wake_by_ref();
                     if ticker.tick_by_hand() < SLICES { Poll::Pending } else { Poll::Ready(slices) }
                 });
-                take_turns_of(&turns, &ticker, pin!(compute)).await
+                take_turns_of(&turns, &ticker, &0.into(), pin!(compute)).await
             };
             std::iter::repeat_n((turns, ticker.clone()), guests).map(guest).collect()
         };

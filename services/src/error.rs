@@ -1,6 +1,7 @@
 //! Why a service refused a call, or could not do it.
 
 use gale_machine::FormatError;
+use gale_network::CallError;
 use serde::{Deserialize, Serialize};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -56,6 +57,15 @@ impl From<gale_bigtable::Error> for Error {
 impl From<gale_gfs::Error> for Error {
     fn from(error: gale_gfs::Error) -> Self {
         gale_bigtable::Error::from(error).into()
+    }
+}
+
+impl From<CallError> for Error {
+    fn from(error: CallError) -> Self {
+        match error {
+            CallError::Undelivered(cause) => Code::Unavailable.because(cause),
+            CallError::Unanswered(cause) => Code::OutcomeUnknown.because(cause),
+        }
     }
 }
 

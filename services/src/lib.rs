@@ -14,6 +14,7 @@ pub mod mail;
 pub mod memcache;
 pub mod records;
 mod retry;
+pub mod shares;
 mod subscriber;
 pub mod tasks;
 pub mod users;

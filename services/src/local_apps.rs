@@ -1,4 +1,4 @@
-//! How a service calls an app of this node, with no network in between.
+//! How a service calls an app, through this node's front end.
 
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -10,6 +10,8 @@ use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 
 use crate::Result;
+use crate::cron::AppCron;
+use crate::tasks::AppQueues;
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub type Stream = UnsyncBoxBody<Bytes, BoxError>;
@@ -39,6 +41,11 @@ pub trait LocalApps: Send + Sync {
     /// Where the app's default service, or the `target` of a task or job, answers. `None` if the app
     /// is deleted or not yet deployed.
     fn url_of(&self, app: &str, owner: OwnerId, target: Option<&str>) -> Option<String>;
+
+    /// The most requests that the instances of that target can run at once.
+    fn seats_of(&self, app: &str, target: Option<&str>) -> Option<u32>;
+
+    fn work_of(&self, app: &str, owner: OwnerId) -> Option<(Arc<AppQueues>, Arc<AppCron>)>;
 
     /// The id and the owner of the app that takes this domain's mail.
     fn mail_receiver<'a>(&'a self, domain: &'a str) -> BoxFuture<'a, Result<(String, OwnerId)>>;

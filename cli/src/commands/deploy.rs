@@ -1,27 +1,30 @@
 //! `gale deploy`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use gale_manifest::DispatchFile;
+use gale_runtime::DEFAULT_SERVICE;
 use gale_runtime::api::{Deployment, FileDeclaration};
 use indicatif::ProgressBar;
 
 use super::indexes;
 use crate::app_folder::{AppFolder, parse_app_id};
-use crate::background_yaml::{CRON, Kind, QUEUES};
+use crate::background_yaml::{CRON, DISPATCH, Kind, QUEUES};
 use crate::build::{self, Recipe};
 use crate::client::NodeArguments;
 use crate::index_yaml::{self, IndexYaml};
 use crate::upload::Upload;
 use crate::walk;
 
-const NOT_PROMOTED: &str = "With --no-promote, the app's cron jobs and queues stay as they are";
+const NOT_PROMOTED: &str =
+    "With --no-promote, the app's cron jobs, queues and dispatch rules stay as they are";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The app's folder, the YAML file of one of its services, or its index.yaml, cron.yaml or queue.yaml alone
+    /// The app's folder, the YAML file of one of its services, or its index.yaml, cron.yaml, queue.yaml or dispatch.yaml alone
     #[arg(default_value = ".", value_name = "DIR or FILE.yaml")]
     place: PathBuf,
     /// The app's id [default: `application` in app.yaml, or the folder's name]
@@ -30,7 +33,7 @@ pub struct Arguments {
     /// The version's name. A version of that name is replaced [default: the time]
     #[arg(long, value_name = "NAME", value_parser = parse_version)]
     version: Option<String>,
-    /// Leave the traffic with the version that has it, and cron and queues as they are
+    /// Leave the traffic with the version that has it, and cron, queues and dispatch rules as they are
     #[arg(long)]
     no_promote: bool,
     /// Only check the configuration, with no build and no node
@@ -43,13 +46,17 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> Result<()> {
     if arguments.place.ends_with(index_yaml::NAME) {
         return deploy_indexes(arguments).await;
-    } else if let Some(kind) = [CRON, QUEUES].into_iter().find(|kind| arguments.place.ends_with(kind.name)) {
+    } else if let Some(kind) =
+        [CRON, QUEUES, DISPATCH].into_iter().find(|kind| arguments.place.ends_with(kind.name))
+    {
         return deploy_background(arguments, kind).await;
     }
     let app = AppFolder::open(&arguments.place)?;
     let index_yaml = app.index_yaml()?;
     let (cron, queues) = (app.background_yaml(CRON)?, app.background_yaml(QUEUES)?);
+    let dispatch = app.background_yaml(DISPATCH)?;
     if arguments.dry_run {
+        dispatch.inspect(|file| warn_of_unknown_services(file, &app.manifest.service));
         dry_run(&app, arguments.app);
         return Ok(());
     }
@@ -73,6 +80,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         indexes: index_yaml.text,
         cron,
         queues,
+        dispatch,
         version: arguments.version,
         promote: !arguments.no_promote,
         component: upload.component,
@@ -84,7 +92,10 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     for name in &deployed.withdrawn {
         eprintln!("warning: the folder no longer has a {name}, so the app has none now");
     }
-    if arguments.no_promote && (deployment.cron.is_some() || deployment.queues.is_some()) {
+    deployed.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    if arguments.no_promote
+        && [deployment.cron, deployment.queues, deployment.dispatch].iter().any(Option::is_some)
+    {
         eprintln!("{NOT_PROMOTED}");
     }
     let traffic = if deployed.has_traffic { "" } else { ", without traffic" };
@@ -108,6 +119,9 @@ async fn deploy_indexes(arguments: Arguments) -> Result<()> {
 async fn deploy_background(arguments: Arguments, kind: Kind) -> Result<()> {
     let file = kind.read(&arguments.place)?;
     if arguments.dry_run {
+        if kind.name == DISPATCH.name {
+            warn_of_unknown_services(&file, DEFAULT_SERVICE);
+        }
         println!("The configuration is valid. Nothing was deployed.");
     } else if arguments.no_promote {
         println!("{NOT_PROMOTED}");
@@ -158,6 +172,18 @@ fn dry_run(app: &AppFolder, chosen_id: Option<String>) {
     match hindrances.len() + app.manifest.obstacles.len() {
         0 => println!("The configuration is valid. Nothing was deployed."),
         count => println!("The configuration is valid, but {count} of the warnings would stop a deploy."),
+    }
+}
+
+fn warn_of_unknown_services(dispatch: &str, known: &str) {
+    let named = DispatchFile::parse(dispatch).unwrap_or_default().rules.into_iter().map(|rule| rule.service);
+    let unknown: BTreeSet<_> =
+        named.filter(|service| service != known && service != DEFAULT_SERVICE).collect();
+    if !unknown.is_empty() {
+        let names = Vec::from_iter(unknown).join(", ");
+        eprintln!(
+            "warning: a dry run cannot tell whether the app has the services that dispatch.yaml names: {names}"
+        );
     }
 }
 

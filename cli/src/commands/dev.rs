@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use anyhow::Result;
+use futures_util::future::join_all;
 use gale_entities::{IndexDefinition, MissingIndexes};
-use gale_runtime::api::{Deployment, IndexPruning};
+use gale_runtime::api::{Deployed, Deployment, IndexPruning};
 use gale_runtime::{Node, Options};
 use tokio::sync::Notify;
 
@@ -14,7 +15,7 @@ use super::deploy::{check_manifest, checked_files};
 use super::logs;
 use super::serve::{Listeners, StopSignals};
 use crate::app_folder::AppFolder;
-use crate::background_yaml::{CRON, QUEUES};
+use crate::background_yaml::{CRON, DISPATCH, QUEUES};
 use crate::build::build;
 use crate::client::Client;
 use crate::index_yaml::{self, IndexYaml};
@@ -26,22 +27,23 @@ const NAME: &str = "dev";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The app's folder
-    #[arg(default_value = ".")]
-    dir: PathBuf,
+    /// The app's folder. For an app of several services, the folder or the YAML file of each
+    #[arg(default_value = ".", value_name = "DIR")]
+    dirs: Vec<PathBuf>,
     #[command(flatten)]
     listeners: Listeners,
-    /// Where the app's data is kept between runs [default: DIR/.gale]
+    /// Where the app's data is kept between runs [default: .gale in the first DIR]
     #[arg(long, value_name = "FOLDER")]
     data: Option<PathBuf>,
 }
 
-pub async fn run(Arguments { dir, listeners, data }: Arguments) -> Result<()> {
+pub async fn run(Arguments { dirs, listeners, data }: Arguments) -> Result<()> {
     // A mistake inside app.yaml can be mended while this runs, but a wrong folder cannot.
-    if !dir.join("app.yaml").exists() {
-        AppFolder::open(&dir)?;
+    for dir in dirs.iter().filter(|dir| !dir.join("app.yaml").exists()) {
+        AppFolder::open(dir)?;
     }
-    let folder = AppFolder::folder_of(&dir)?;
+    let folders = dirs.iter().map(|dir| AppFolder::folder_of(dir)).collect::<Result<Vec<_>>>()?;
+    let folder = &folders[0];
     let options = Options {
         is_development: true,
         missing_indexes: record_in(folder.join(index_yaml::NAME)),
@@ -60,8 +62,9 @@ pub async fn run(Arguments { dir, listeners, data }: Arguments) -> Result<()> {
         loaded.notified().await;
         logs::follow(&client, NAME, started, false).await
     };
+    let services = dirs.iter().zip(&folders).map(|(dir, folder)| keep_loading(dir, folder, &client, &loaded));
     let outcome = tokio::select! {
-        () = keep_loading(&dir, &folder, &client, &loaded) => Ok(()),
+        _ = join_all(services) => Ok(()),
         outcome = show_log => outcome,
         () = signals.next() => Ok(()),
     };
@@ -98,6 +101,7 @@ async fn load(
     check_manifest(&app)?;
     let IndexYaml { text, indexes } = app.index_yaml()?;
     let (cron, queues) = (app.background_yaml(CRON)?, app.background_yaml(QUEUES)?);
+    let dispatch = app.background_yaml(DISPATCH)?;
     let built = build(&app).await?;
     *sources = built.sources;
     let mut upload = Upload::prepare(built.component, checked_files(&app)?)?;
@@ -107,12 +111,14 @@ async fn load(
         indexes: text,
         cron,
         queues,
+        dispatch,
         version: Some(NAME.into()),
         promote: true,
         component: upload.component,
         files: upload.files,
     };
-    let url = client.deploy(NAME, &deployment).await?.url;
+    let Deployed { url, warnings, .. } = client.deploy(NAME, &deployment).await?;
+    warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     // An index that the user took out must be missed, or it would not be written back when needed.
     if listed.as_ref().is_none_or(|listed| listed.iter().any(|index| !indexes.contains(index))) {
         client.prune_indexes(NAME, &IndexPruning { file: None, dry_run: false }).await?;

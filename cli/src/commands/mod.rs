@@ -10,6 +10,7 @@ pub mod dev;
 pub mod emulator;
 pub mod gfs;
 pub mod indexes;
+pub mod instances;
 pub mod login;
 pub mod logs;
 pub mod mail;

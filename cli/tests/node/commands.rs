@@ -9,12 +9,12 @@ use crate::support::*;
 async fn a_node_that_cannot_start_says_why_and_leaves_the_running_one_alone() {
     let node = Node::serving("", App::of("plain", "")).await;
     let (home, taken) = (node.home.path(), node.address.to_string());
-    fs::write(home.join("bad.toml"), "instance = 4").unwrap();
+    fs::write(home.join("bad.toml"), "sandbox = 4").unwrap();
     let cases = [
         (["--data", "data", "--listen", "0"], "in use by another process"),
         (["--data", "other", "--listen", &taken], &*format!("{taken} is already in use")),
         (["--data", "gale.toml", "--listen", "0"], "cannot use gale.toml as the data folder"),
-        (["--data", "other", "--config", "bad.toml"], "unknown field `instance`"),
+        (["--data", "other", "--config", "bad.toml"], "unknown field `sandbox`"),
     ];
     for (flags, cause) in cases {
         assert_has(

@@ -66,9 +66,9 @@ async fn a_trap_or_a_deadline_in_the_middle_of_a_response_aborts_it() {
 }
 
 #[tokio::test]
-async fn a_client_that_leaves_frees_its_instance() {
+async fn a_client_that_leaves_frees_its_sandbox() {
     for guest in ["probe", "plain"] {
-        let node = Node::serving("instances = 1", App::of(guest, "request_timeout: 1h")).await;
+        let node = Node::serving("sandboxes = 1", App::of(guest, "request_timeout: 1h")).await;
         for _ in 0..3 {
             drop(node.occupy("/endless").await);
         }
@@ -78,7 +78,7 @@ async fn a_client_that_leaves_frees_its_instance() {
 
 #[tokio::test]
 async fn a_full_pool_queues_and_a_full_queue_refuses() {
-    let node = Node::serving("app_instances = 2\napp_queue = 1", App::of("probe", "")).await;
+    let node = Node::serving("app_sandboxes = 2\napp_queue = 1", App::of("probe", "")).await;
     let occupants = (node.occupy("/endless").await, node.occupy("/endless").await);
     let mut waiters =
         futures_util::future::select_all([Box::pin(node.get("app/")), Box::pin(node.get("app/"))]).await;

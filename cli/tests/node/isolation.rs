@@ -16,13 +16,13 @@ async fn an_app_that_misbehaves_gets_a_5xx_and_its_neighbour_an_answer() {
         assert_eq!(node.get(&format!("app/{path}")).await.status(), status, "{path}");
         assert_has(node.logs("app").await, cause);
         assert_eq!(node.text("neighbour/").await, "Hello, world\n");
-        assert_eq!(node.text("app/count").await, "1", "the instance must be a new one");
+        assert_eq!(node.text("app/count").await, "1", "the sandbox must be a new one");
     }
 }
 
 #[tokio::test]
 async fn neighbours_and_deploys_go_on_while_every_core_spins() {
-    let node = Node::serving("app_instances = 64", App::of("probe", "request_timeout: 1h")).await;
+    let node = Node::serving("app_sandboxes = 64", App::of("probe", "request_timeout: 1h")).await;
     let _spinning = futures_util::future::join_all((0..64).map(|_| node.occupy("/spin"))).await;
     node.deploy("neighbour", &App::of("plain", ""), &[]).await.unwrap();
     for _ in 0..20 {
@@ -31,7 +31,7 @@ async fn neighbours_and_deploys_go_on_while_every_core_spins() {
 }
 
 #[tokio::test]
-async fn an_apps_instances_share_one_memory_budget() {
+async fn an_apps_sandboxes_share_one_memory_budget() {
     let node = Node::serving("app_memory = \"100 MiB\"\nmemory = \"160 MiB\"", App::of("probe", "")).await;
     node.deploy("neighbour", &App::of("probe", ""), &[]).await.unwrap();
     let held = node.occupy("/hold/80").await;
@@ -53,8 +53,8 @@ async fn what_the_host_holds_for_a_guest_counts() {
 }
 
 #[tokio::test]
-async fn a_full_pool_evicts_another_apps_idle_instance() {
-    let node = Node::serving("instances = 1", App::of("probe", "")).await;
+async fn a_full_pool_evicts_another_apps_idle_sandbox() {
+    let node = Node::serving("sandboxes = 1", App::of("probe", "")).await;
     assert_eq!((node.text("app/count").await, node.text("app/count").await), ("1".into(), "2".into()));
     node.deploy("neighbour", &App::of("plain", ""), &[]).await.unwrap();
     assert_eq!((node.text("neighbour/").await, node.text("app/count").await), ("plain".into(), "1".into()));

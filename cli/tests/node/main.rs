@@ -16,7 +16,9 @@ mod indexes;
 mod isolation;
 mod mail;
 mod memcache;
+mod scaling;
 mod sdk;
+mod services;
 mod standup;
 mod static_files;
 #[path = "../support/mod.rs"]

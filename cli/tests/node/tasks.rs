@@ -197,7 +197,12 @@ async fn only_a_queue_can_pass_for_one_and_it_passes_for_an_administrator_but_no
 
 #[tokio::test]
 async fn a_handler_that_hangs_or_crashes_holds_up_no_other_queue_nor_visitors() {
-    let node = Node::serving("app_instances = 8", probe("")).await;
+    let few_seats = "automatic_scaling: {max_instances: 1, max_concurrent_requests: 8}";
+    tokio::join!(hang_and_crash("app_sandboxes = 8", ""), hang_and_crash("", few_seats));
+}
+
+async fn hang_and_crash(config: &str, settings: &str) {
+    let node = Node::serving(config, probe(settings)).await;
     node.post_json("app/tasks/add", json!(vec![json!({"queue": "once", "path": "/work?until=never"}); 100]))
         .await;
     node.until_calls(4).await;

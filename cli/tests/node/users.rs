@@ -50,7 +50,7 @@ async fn handlers_keep_out_those_who_may_not_come_in() {
     let here = visitor.user_at("app").await.unwrap();
     let there = Visitor::signed_in(&node, "other", KIM).await.user_at("other").await.unwrap();
     assert_eq!((&*here.0, here.1, there.1, &here.2), (KIM, false, true, &there.2));
-    // The same instance, just after it served a user.
+    // The same sandbox, just after it served a user.
     assert_eq!(Visitor::of(&node).user_at("app").await, None);
 
     let links = node.json("app/user/links").await;

@@ -5,6 +5,7 @@
 
 pub mod background;
 pub mod datastore;
+pub mod instances;
 pub mod services;
 pub mod visitor;
 
@@ -371,7 +372,7 @@ impl Remote {
         wire
     }
 
-    /// A request whose response has begun, and which keeps its instance until it is dropped.
+    /// A request whose response has begun, and which keeps its seat until it is dropped.
     pub async fn occupy(&self, path: &str) -> Wire {
         let mut wire = self.begin(&format!("GET {path}"), "").await;
         wire.until("the start").await;

@@ -63,7 +63,7 @@ async def main():
         settings |= {"tls_context": context, "require_starttls": True}
     server = await asyncio.get_running_loop().create_server(
         lambda: SMTP(Handler(), hostname="relay", **settings),
-        "127.0.0.1",
+        sys.argv[3] if len(sys.argv) > 3 else "127.0.0.1",
         port,
         ssl=context if tls == "implicit" else None,
     )

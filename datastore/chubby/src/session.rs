@@ -139,6 +139,11 @@ impl Session {
         if self.lease.is_held() || !IS_FENCED { Ok(()) } else { Box::pin(self.lease.renew()).await }
     }
 
+    /// As [`confirm`](Self::confirm), but it does not wait for a renewal that is late.
+    pub fn is_held(&self) -> bool {
+        self.lease.is_held()
+    }
+
     /// Returns once the session is known to be over. One that cannot reach the cell may yet go on.
     pub async fn ended(&self) {
         let _ = self.lease.has_ended.subscribe().wait_for(|has_ended| *has_ended).await;

@@ -2,6 +2,7 @@
 //! and reaches any node's. One in the same process is called directly.
 
 mod key;
+mod lane;
 mod link;
 mod network;
 mod server;
@@ -11,6 +12,7 @@ mod simulated;
 mod tests;
 
 pub use key::{ClusterKey, KeyError, crypto_provider, install_crypto_provider};
+pub use lane::{Lane, Outgoing};
 pub use network::{CallError, Network, Offer, Peer};
 pub use service::Service;
 pub use simulated::SimulatedNetwork;

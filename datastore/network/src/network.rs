@@ -8,16 +8,21 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use gale_machine::{BackgroundTask, random_id};
-use parking_lot::RwLock;
+use http_body_util::Full;
+use hyper::body::Incoming;
+use parking_lot::{Mutex, RwLock};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+use tokio_rustls::{TlsAcceptor, TlsConnector};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::link::Links;
+use crate::lane::Arrival;
+use crate::link::{CALLS, Links};
 use crate::service::{decode, encode};
-use crate::{Address, ClusterKey, Service, server};
+use crate::{Address, ClusterKey, Lane, Outgoing, Service, server};
 
 /// Room for Bigtable's largest batch.
 pub(crate) const MESSAGE_BYTES_MAX: usize = 128 << 20;
@@ -41,11 +46,15 @@ pub struct Network {
     address: Address,
     offers: Arc<Offers>,
     transport: Option<Arc<dyn Transport>>,
+    credentials: Option<(TlsConnector, TlsAcceptor)>,
     _server: Option<BackgroundTask>,
 }
 
 #[derive(Default)]
-pub(crate) struct Offers(RwLock<HashMap<&'static str, Arc<Offered>>>);
+pub(crate) struct Offers {
+    services: RwLock<HashMap<&'static str, Arc<Offered>>>,
+    pub lane: Mutex<Option<mpsc::UnboundedSender<Arrival>>>,
+}
 
 type Answerer = dyn Fn(&str, &[u8]) -> Option<BoxFuture<'static, Bytes>> + Send + Sync;
 
@@ -73,7 +82,13 @@ pub struct Peer {
 impl Network {
     /// For a node that is in no cluster.
     pub fn alone() -> Arc<Self> {
-        Arc::new(Self { address: ([0; 4], 0).into(), offers: Arc::default(), transport: None, _server: None })
+        Arc::new(Self {
+            address: ([0; 4], 0).into(),
+            offers: Arc::default(),
+            transport: None,
+            credentials: None,
+            _server: None,
+        })
     }
 
     /// Answers on `listener`, and trusts the nodes that have the key. Its connections run on the
@@ -81,12 +96,19 @@ impl Network {
     pub fn secured(listener: TcpListener, key: &ClusterKey) -> std::io::Result<Arc<Self>> {
         let (address, offers) = (listener.local_addr()?, Arc::<Offers>::default());
         let (connector, acceptor) = key.credentials().map_err(std::io::Error::other)?;
-        let _server = Some(BackgroundTask::spawn(server::serve(listener, acceptor, offers.clone())));
-        Ok(Arc::new(Self { address, offers, transport: Some(Arc::new(Links::new(connector))), _server }))
+        let _server = Some(BackgroundTask::spawn(server::serve(listener, acceptor.clone(), offers.clone())));
+        let transport = Arc::new(Links::<Full<Bytes>>::new(connector.clone(), CALLS));
+        Ok(Arc::new(Self {
+            address,
+            offers,
+            transport: Some(transport),
+            credentials: Some((connector, acceptor)),
+            _server,
+        }))
     }
 
     pub(crate) fn over(address: Address, offers: Arc<Offers>, transport: Arc<dyn Transport>) -> Arc<Self> {
-        Arc::new(Self { address, offers, transport: Some(transport), _server: None })
+        Arc::new(Self { address, offers, transport: Some(transport), credentials: None, _server: None })
     }
 
     pub fn address(&self) -> Address {
@@ -106,8 +128,18 @@ impl Network {
             answerer: Box::new(move |method, arguments| service.clone().answer(method, arguments)),
             runtime: Handle::current(),
         };
-        let _replaced = self.offers.0.write().insert(S::NAME, Arc::new(offered));
+        let _replaced = self.offers.services.write().insert(S::NAME, Arc::new(offered));
         Offer { offers: self.offers.clone(), name: S::NAME, id }
+    }
+
+    /// Its connections, and `answer`, run on the caller's runtime. Only a secured network has one.
+    pub fn open_lane<F: Future<Output = Outgoing> + Send + 'static>(
+        &self,
+        answer: impl Fn(Incoming) -> F + Send + Sync + 'static,
+    ) -> Option<Lane> {
+        let (credentials, (sender, arrivals)) = (self.credentials.clone()?, mpsc::unbounded_channel());
+        *self.offers.lane.lock() = Some(sender);
+        Some(Lane::open(credentials, arrivals, answer))
     }
 
     pub fn reach<S: Service + ?Sized>(&self, address: Address) -> Result<Arc<S>, CallError> {
@@ -115,7 +147,7 @@ impl Network {
             Some(transport) if address != self.address => {
                 Ok(S::remote(Peer { address, transport: transport.clone() }))
             }
-            _ => (self.offers.0.read().get(S::NAME))
+            _ => (self.offers.services.read().get(S::NAME))
                 .and_then(|offered| offered.direct.downcast_ref().cloned())
                 .ok_or_else(|| CallError::Undelivered(format!("this node runs no {} now", S::NAME))),
         }
@@ -125,7 +157,7 @@ impl Network {
 impl Offers {
     pub async fn answer(&self, path: &str, arguments: Bytes) -> Result<Bytes, CallError> {
         let (name, method) = path.trim_start_matches('/').split_once('/').unwrap_or_default();
-        let offered = self.0.read().get(name).cloned();
+        let offered = self.services.read().get(name).cloned();
         let offered = offered.ok_or_else(|| CallError::Undelivered(format!("it runs no {name} now")))?;
         let work = (offered.answerer)(method, &arguments).ok_or_else(|| {
             CallError::Undelivered(format!(
@@ -142,7 +174,7 @@ impl Offers {
 
 impl Drop for Offer {
     fn drop(&mut self) {
-        let mut offers = self.offers.0.write();
+        let mut offers = self.offers.services.write();
         let is_current = offers.get(self.name).is_some_and(|offered| offered.id == self.id);
         let _withdrawn = is_current.then(|| offers.remove(self.name));
         // First, since the service may hold offers of its own.

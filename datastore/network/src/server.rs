@@ -11,13 +11,16 @@ use hyper::body::Incoming;
 use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
 
-use crate::link::{FRAME_BYTES, PING_EVERY, SILENCE_MAX, WINDOW_BYTES};
+use crate::lane::STREAMS;
+use crate::link::{CALLS, FRAME_BYTES, PING_EVERY, SILENCE_MAX, Tuning};
 use crate::network::{MESSAGE_BYTES_MAX, Offers};
 use crate::{CallError, root_cause};
 
@@ -42,22 +45,40 @@ pub(crate) async fn serve(listener: TcpListener, acceptor: TlsAcceptor, offers: 
 }
 
 async fn converse(
-    stream: TcpStream,
+    mut stream: TcpStream,
     acceptor: TlsAcceptor,
     handshake: OwnedSemaphorePermit,
     offers: Arc<Offers>,
-) {
+) -> Option<()> {
     let _ = stream.set_nodelay(true);
-    let Ok(Ok(stream)) = timeout(SILENCE_MAX, acceptor.accept(stream)).await else { return };
-    drop(handshake);
+    let preface = [timeout(SILENCE_MAX, stream.read_u8()).await.ok()?.ok()?];
+    if preface == *STREAMS.preface {
+        return offers.lane.lock().as_ref()?.send((stream.into_std().ok()?, handshake)).ok();
+    } else if preface != *CALLS.preface {
+        return None;
+    }
+    let stream = secure(stream, &acceptor, handshake).await?;
+    let service = service_fn(move |request| answer(offers.clone(), request));
+    builder(CALLS).serve_connection(TokioIo::new(stream), service).await.ok()
+}
+
+pub(crate) async fn secure(
+    stream: TcpStream,
+    acceptor: &TlsAcceptor,
+    _handshake: OwnedSemaphorePermit,
+) -> Option<TlsStream<TcpStream>> {
+    timeout(SILENCE_MAX, acceptor.accept(stream)).await.ok()?.ok()
+}
+
+pub(crate) fn builder(tuning: Tuning) -> Builder<TokioExecutor> {
     let mut builder = Builder::new(TokioExecutor::new());
     builder.timer(TokioTimer::new()).keep_alive_interval(PING_EVERY).keep_alive_timeout(SILENCE_MAX);
-    builder.initial_stream_window_size(WINDOW_BYTES).initial_connection_window_size(4 * WINDOW_BYTES);
+    builder.initial_stream_window_size(tuning.stream_window_bytes);
+    builder.initial_connection_window_size(tuning.connection_window_bytes);
     // With a cap, commits that wait for locks could keep out the appends that would free them.
     builder.max_concurrent_streams(None).max_pending_accept_reset_streams(usize::MAX);
     builder.max_frame_size(FRAME_BYTES).auto_date_header(false);
-    let service = service_fn(move |request| answer(offers.clone(), request));
-    let _ = builder.serve_connection(TokioIo::new(stream), service).await;
+    builder
 }
 
 async fn answer(

@@ -70,7 +70,8 @@ async fn a_node_with_another_key_is_neither_called_nor_answered() {
     let mut settings = rustls::ClientConfig::clone(key(b'b').credentials().unwrap().0.config());
     settings.client_auth_cert_resolver =
         key(b'a').credentials().unwrap().0.config().client_auth_cert_resolver.clone();
-    let links = Arc::new(link::Links::new(Arc::new(settings).into()));
+    let links =
+        Arc::new(link::Links::<http_body_util::Full<Bytes>>::new(Arc::new(settings).into(), link::CALLS));
     let stranger = Network::over(stranger.address(), Arc::default(), links);
     assert!(call(&stranger, member.address(), 1).await.is_err());
 }

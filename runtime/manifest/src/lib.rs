@@ -15,6 +15,7 @@
 //! ```
 
 mod cron_file;
+mod dispatch_file;
 mod duration;
 mod env;
 mod error_page;
@@ -40,6 +41,7 @@ mod yaml;
 mod tests;
 
 pub use cron_file::CronFile;
+pub use dispatch_file::{DispatchFile, Rule};
 pub use error_page::{ErrorKind, ErrorPage};
 pub use handler::{Handler, Login, Route, Secure};
 pub use index_file::IndexFile;

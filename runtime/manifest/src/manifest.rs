@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use gale_scheduler::Scaling;
 use regex::Regex;
 
 use crate::error_page::{ErrorKind, ErrorPage};
@@ -28,8 +29,9 @@ pub struct Manifest {
     pub instance_reuse: Option<bool>,
     /// `inbound_services` has `mail`.
     pub receives_mail: bool,
-    /// What one instance may use, from `instance_class`.
-    pub memory_bytes: u64,
+    /// `inbound_services` has `warmup`.
+    pub wants_warm_up: bool,
+    pub scaling: Scaling,
     /// In order. If none in the file leads to the app, a catch-all that does comes last.
     pub handlers: Vec<Handler>,
     /// Some handler has a `login`.

@@ -115,6 +115,8 @@ pub(crate) fn read(root: &Node) -> Result<Manifest, Problem> {
 
     let timeout = top.read("request_timeout", read_request_timeout)?;
     let handlers = handler::read_all(top.get("handlers"), default_expiration, &mut findings)?;
+    let inbound =
+        top.read("inbound_services", |list| read_inbound_services(list, &mut findings))?.unwrap_or_default();
 
     Ok(Manifest {
         application: top.read("application", |field| read_name(field, check_app_id))?,
@@ -128,10 +130,9 @@ pub(crate) fn read(root: &Node) -> Result<Manifest, Problem> {
         request_timeout: timeout.unwrap_or(REQUEST_TIMEOUT_DEFAULT),
         background_timeout: timeout.unwrap_or(BACKGROUND_TIMEOUT_DEFAULT),
         instance_reuse: top.read("instance_reuse", Field::boolean)?,
-        receives_mail: top
-            .read("inbound_services", |list| read_inbound_services(list, &mut findings))?
-            .unwrap_or(false),
-        memory_bytes: scaling::read_memory_bytes(&top, &mut findings)?,
+        receives_mail: inbound.contains(&"mail"),
+        wants_warm_up: inbound.contains(&"warmup"),
+        scaling: scaling::read(&top, &mut findings)?,
         has_login: handlers.iter().any(|handler| handler.login != handler::Login::Optional),
         handlers,
         error_pages: top
@@ -149,19 +150,16 @@ fn read_name(field: Field, check: fn(&str) -> Result<(), String>) -> Result<Stri
     Ok(name.to_owned())
 }
 
-/// Gives whether the app takes mail. Bounces come without being asked for.
-fn read_inbound_services(list: Field, findings: &mut Findings) -> Result<bool, Problem> {
-    let mut receives_mail = false;
-    for item in list.items(INBOUND_SERVICES.len())? {
-        match item.choice(&INBOUND_SERVICES.map(|name| (name, name)))? {
-            "mail" => receives_mail = true,
-            "mail_bounce" => (),
-            other => findings
-                .warnings
-                .push(item.problem(format_args!("has `{other}`, which has no effect in Gale"))),
+/// Bounces come without being asked for.
+fn read_inbound_services(list: Field, findings: &mut Findings) -> Result<Vec<&'static str>, Problem> {
+    let read = |item: Field| {
+        let name = item.choice(&INBOUND_SERVICES.map(|name| (name, name)))?;
+        if !matches!(name, "mail" | "mail_bounce" | "warmup") {
+            findings.warnings.push(item.problem(format_args!("has `{name}`, which has no effect in Gale")));
         }
-    }
-    Ok(receives_mail)
+        Ok(name)
+    };
+    list.items(INBOUND_SERVICES.len())?.into_iter().map(read).collect()
 }
 
 fn read_entrypoint(field: Field, findings: &mut Findings) -> Result<Option<String>, Problem> {

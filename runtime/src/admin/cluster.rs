@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Query, State};
-use gale_chubby::{Cluster, Member, describe_member};
+use gale_chubby::{Member, describe_member};
 use gale_gfs::{ChunkStatus, FileStatus, Health};
-use gale_network::Address;
 use tokio::time::timeout;
 
 use super::handlers::Node;
@@ -15,19 +14,21 @@ use crate::api::{
     NodeStatus, PathQuery,
 };
 use crate::error::{Error, Result};
+use crate::scaling::{self, name_of};
+use crate::storage::NODES_MIN;
 
 /// The status is wanted most when a part does not answer.
 const WAIT_FOR_PART_MAX: Duration = Duration::from_secs(3);
-/// Nothing is acknowledged on one copy.
-const NODES_MIN: usize = 2;
 
 pub async fn status(State(platform): Node) -> Json<ClusterStatus> {
     let (bigtable, cluster) = (&platform.bigtable, platform.bigtable.cluster());
-    let (roster, health, tablets) = tokio::join!(
+    let (roster, health, tablets, capacities) = tokio::join!(
         timeout(WAIT_FOR_PART_MAX, cluster.current_roster()),
         timeout(WAIT_FOR_PART_MAX, bigtable.gfs().health()),
         bigtable.tablets(WAIT_FOR_PART_MAX),
+        scaling::capacities(cluster),
     );
+    let view = platform.view.borrow().clone();
     let (current, health) = (roster.ok().and_then(|read| read.ok()), health.ok().and_then(|told| told.ok()));
     let roster = current.clone().unwrap_or_else(|| cluster.roster());
     let describe = |member: &Member| {
@@ -36,7 +37,12 @@ pub async fn status(State(platform): Node) -> Json<ClusterStatus> {
         let state = match (tablets, member.is_draining) {
             (None, _) => NodeState::Silent,
             (_, false) => NodeState::Serving,
-            (Some(0), true) if disk.is_some_and(|disk| disk.chunks_to_move == 0) => NodeState::Drained,
+            (Some(0), true)
+                if disk.is_some_and(|disk| disk.chunks_to_move == 0)
+                    && !view.has_work_for(member.address) =>
+            {
+                NodeState::Drained
+            }
             (_, true) => NodeState::Draining,
         };
         NodeStatus {
@@ -63,8 +69,10 @@ pub async fn status(State(platform): Node) -> Json<ClusterStatus> {
     } else if roster.members.iter().filter(|member| !member.is_draining).count() == NODES_MIN {
         warnings.insert(0, "only two nodes take chunks, so there are only two copies; start a third".into());
     }
+    let leader = current.and_then(|roster| roster.leader().map(|leader| name_of(cluster, leader.address)));
     Json(ClusterStatus {
-        leader: current.and_then(|roster| roster.leader().map(|leader| name_of(cluster, leader.address))),
+        scheduler: capacities.and(leader.clone()),
+        leader,
         nodes,
         under_replicated_chunks: health.as_ref().map(|health| health.under_replicated_chunks),
         chunks: health.as_ref().map(|health| health.chunks),
@@ -159,9 +167,4 @@ pub async fn chubby_file(
     let plain = str::from_utf8(&contents).ok().filter(|text| !text.contains(char::is_control));
     let text = describe_member(&path, &contents).or(plain.map(String::from));
     Ok(Json(ChubbyContents { hex: hex::encode(&contents), text }))
-}
-
-/// A node that is alone has no address.
-fn name_of(cluster: &Cluster, address: Address) -> String {
-    if cluster.is_alone() { "local".into() } else { address.to_string() }
 }

@@ -7,7 +7,7 @@ use gale_services::cron::{JobStatus, Run};
 
 use super::handlers::{Node, app_named, checked, timestamp};
 use crate::api::{FileDeclaration, JobChoice, JobSummary, RunSummary};
-use crate::background;
+use crate::app_files;
 use crate::error::Result;
 
 pub async fn declare(
@@ -15,8 +15,8 @@ pub async fn declare(
     Path(app): Path<String>,
     Json(declaration): Json<FileDeclaration>,
 ) -> Result<Json<()>> {
-    background::parse_cron(&declaration.file)?;
-    tokio::spawn(background::declare(platform, checked(app)?, declaration, |app| &mut app.cron))
+    app_files::parse_cron(&declaration.file)?;
+    tokio::spawn(app_files::declare(platform, checked(app)?, declaration, |app| &mut app.cron))
         .await?
         .map(Json)
 }

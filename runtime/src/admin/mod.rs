@@ -3,6 +3,7 @@
 mod cluster;
 mod cron;
 mod handlers;
+mod instances;
 mod mail;
 mod queues;
 mod users;
@@ -40,6 +41,8 @@ pub fn service(
         .route("/api/v1/apps/{app}/mail/{id}/retry", post(mail::retry))
         .route("/api/v1/apps/{app}/cron", get(cron::list))
         .route("/api/v1/apps/{app}/cron/run", post(cron::run))
+        .route("/api/v1/apps/{app}/instances", get(instances::list))
+        .route("/api/v1/apps/{app}/instances/decisions", get(instances::decisions))
         .route("/api/v1/apps/{app}/queues", get(queues::list))
         .route("/api/v1/apps/{app}/queues/{queue}", post(queues::change))
         .route("/api/v1/apps/{app}/queues/{queue}/tasks", get(queues::list_tasks))
@@ -58,6 +61,7 @@ pub fn service(
         .route("/api/v1/apps/{app}/indexes/prune", post(handlers::prune_indexes))
         .route("/api/v1/apps/{app}/cron.yaml", put(cron::declare))
         .route("/api/v1/apps/{app}/queue.yaml", put(queues::declare))
+        .route("/api/v1/apps/{app}/dispatch.yaml", put(instances::declare_dispatch))
         .route("/api/v1/users", get(users::list).post(users::change))
         .route("/api/v1/cluster", get(cluster::status))
         .route("/api/v1/cluster/drain", post(cluster::drain))
@@ -69,12 +73,20 @@ pub fn service(
         .merge(service_routes)
         // So that the CLI needs only one address. It has a guard of its own.
         .route("/v1/projects/{*call}", post(async |request: Request| client_api.answer(request).await))
-        .route("/healthz", get(async || "ok\n"))
+        .route("/healthz", get(health))
         .fallback(async || {
             refuse(StatusCode::NOT_FOUND, "this is Gale's admin address, and it has no such route")
         })
         .with_state(platform);
     TowerToHyperService::new(router)
+}
+
+/// A load balancer that asks sends its requests elsewhere before the node stops taking them.
+async fn health(State(platform): handlers::Node) -> (StatusCode, &'static str) {
+    match platform.hosts.is_stopping() {
+        true => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
+        false => (StatusCode::OK, "ok\n"),
+    }
 }
 
 async fn require_token(

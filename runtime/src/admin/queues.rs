@@ -9,7 +9,7 @@ use crate::api::{
     FileDeclaration, PAYLOAD_SHOWN_BYTES_MAX, QueueChange, QueueChanged, QueueSummary, TASKS_LISTED_MAX,
     TaskQuery, TaskSummary,
 };
-use crate::background;
+use crate::app_files;
 use crate::error::Result;
 
 pub async fn declare(
@@ -17,8 +17,8 @@ pub async fn declare(
     Path(app): Path<String>,
     Json(declaration): Json<FileDeclaration>,
 ) -> Result<Json<()>> {
-    background::parse_queues(&declaration.file)?;
-    tokio::spawn(background::declare(platform, checked(app)?, declaration, |app| &mut app.queues))
+    app_files::parse_queues(&declaration.file)?;
+    tokio::spawn(app_files::declare(platform, checked(app)?, declaration, |app| &mut app.queues))
         .await?
         .map(Json)
 }

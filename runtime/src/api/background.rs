@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 pub const TASKS_LISTED_MAX: usize = 1000;
 pub const PAYLOAD_SHOWN_BYTES_MAX: usize = 4096;
 
-/// A `cron.yaml` or a `queue.yaml` that is deployed alone.
+/// A `cron.yaml`, `queue.yaml` or `dispatch.yaml` that is deployed alone.
 #[derive(Serialize, Deserialize)]
 pub struct FileDeclaration {
     pub file: String,

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Serialize, Deserialize)]
 pub struct ClusterStatus {
     pub leader: Option<String>,
+    /// The leader, once its scheduler is at work.
+    pub scheduler: Option<String>,
     pub nodes: Vec<NodeStatus>,
     /// Unknown while no master answers, like `chunks`.
     pub under_replicated_chunks: Option<u64>,

@@ -2,6 +2,7 @@
 
 mod background;
 mod cluster;
+mod instances;
 
 use std::collections::BTreeMap;
 
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::Digest;
 pub use background::*;
 pub use cluster::*;
+pub use instances::*;
 
 pub const FILES_MAX: usize = 20_000;
 pub const FILE_BYTES_MAX: u64 = 256 << 20;
@@ -52,6 +54,8 @@ pub struct Deployment {
     pub cron: Option<String>,
     /// The same, for `queue.yaml`.
     pub queues: Option<String>,
+    /// The same, for `dispatch.yaml`.
+    pub dispatch: Option<String>,
     pub version: Option<String>,
     pub promote: bool,
     /// A site of static files alone needs none.
@@ -66,8 +70,9 @@ pub struct Deployed {
     pub version: String,
     pub has_traffic: bool,
     pub url: String,
-    /// `cron.yaml` or `queue.yaml`, if the service's last deploy had it and this one does not.
+    /// Files such as `cron.yaml` that the service's last deploy had and this one does not.
     pub withdrawn: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -17,7 +17,7 @@ use services::{AppConfig, FetchConfig, MailConfig, UsersConfig};
 use storage::{BucketConfig, EtcdConfig};
 
 /// Each takes 16 GiB of address space, of which a process has 128 TiB.
-const INSTANCES_MAX: u32 = 4096;
+const SANDBOXES_MAX: u32 = 4096;
 const MEMORY_MIN: ByteSize = ByteSize::mib(16);
 const TABLET_MIN: ByteSize = ByteSize::kib(64);
 /// For a machine that does not say how much it has.
@@ -30,8 +30,8 @@ const DURATION_MAX: Duration = Duration::from_secs(365 * 24 * 3600);
 pub struct Config {
     pub(crate) https: bool,
     pub(crate) connections: NonZeroUsize,
-    pub(crate) instances: NonZeroU32,
-    app_instances: Option<NonZeroU32>,
+    pub(crate) sandboxes: NonZeroU32,
+    app_sandboxes: Option<NonZeroU32>,
     pub(crate) app_queue: usize,
     #[serde(deserialize_with = "size")]
     memory: Option<ByteSize>,
@@ -47,6 +47,8 @@ pub struct Config {
     pub(crate) request_timeout: Duration,
     #[serde(deserialize_with = "duration")]
     pub(crate) idle_timeout: Duration,
+    #[serde(deserialize_with = "duration")]
+    scale_down_after: Duration,
     #[serde(deserialize_with = "duration")]
     pub(crate) drain_timeout: Duration,
     #[serde(deserialize_with = "duration")]
@@ -69,8 +71,8 @@ impl Default for Config {
         Self {
             https: false,
             connections: const { NonZeroUsize::new(20_000).unwrap() },
-            instances: const { NonZeroU32::new(512).unwrap() },
-            app_instances: None,
+            sandboxes: const { NonZeroU32::new(512).unwrap() },
+            app_sandboxes: None,
             app_queue: 4096,
             memory: None,
             app_memory: None,
@@ -79,6 +81,7 @@ impl Default for Config {
             request_body: ByteSize::mib(256),
             request_timeout: Duration::from_secs(3600),
             idle_timeout: Duration::from_secs(300),
+            scale_down_after: Duration::from_secs(60),
             drain_timeout: Duration::from_secs(30),
             compile_timeout: Duration::from_secs(300),
             compile_memory: ByteSize::gib(4),
@@ -108,7 +111,7 @@ impl Config {
 
     fn parse(text: &str) -> anyhow::Result<Self> {
         let config: Self = toml::from_str(text)?;
-        ensure!(config.instances.get() <= INSTANCES_MAX, "`instances` may be at most {INSTANCES_MAX}");
+        ensure!(config.sandboxes.get() <= SANDBOXES_MAX, "`sandboxes` may be at most {SANDBOXES_MAX}");
         let sizes = [
             ("memory", config.memory),
             ("app_memory", config.app_memory),
@@ -145,8 +148,8 @@ impl Config {
     }
 
     /// By default a quarter of the node's, so that no app can take them all.
-    pub(crate) fn app_instances(&self) -> u32 {
-        self.app_instances.map_or(self.instances.get().div_ceil(4), NonZeroU32::get)
+    pub(crate) fn app_sandboxes(&self) -> u32 {
+        self.app_sandboxes.map_or(self.sandboxes.get().div_ceil(4), NonZeroU32::get)
     }
 
     pub(crate) fn memory_bytes(&self) -> usize {
@@ -155,6 +158,11 @@ impl Config {
 
     pub(crate) fn app_memory_bytes(&self) -> usize {
         self.app_memory.map_or_else(|| self.memory_bytes() / 2, |size| size.0 as usize)
+    }
+
+    /// Nothing that is idle outlasts `idle_timeout`.
+    pub(crate) fn scale_down_after(&self) -> Duration {
+        self.scale_down_after.min(self.idle_timeout)
     }
 
     pub(crate) fn storage(&self) -> gale_bigtable::Settings {
@@ -203,17 +211,16 @@ mod tests {
     #[test]
     fn a_file_from_windows_is_read() {
         let config =
-            Config::parse("\u{feff}memory = \"1 GiB\"\r\ndrain_timeout = \"1m 30s\"\r\ninstances = 8\r\nstorage_cache = \"20 MiB\"\r\n")
+            Config::parse("\u{feff}memory = \"1 GiB\"\r\ndrain_timeout = \"1m 30s\"\r\nsandboxes = 8\r\nstorage_cache = \"20 MiB\"\r\n")
                 .unwrap();
-        assert_eq!((config.app_memory_bytes(), config.app_instances()), (512 << 20, 2));
+        assert_eq!((config.app_memory_bytes(), config.app_sandboxes()), (512 << 20, 2));
         assert_eq!(config.storage().block_cache_bytes, 20 << 20);
         assert_eq!(config.drain_timeout, Duration::from_secs(90));
     }
 
     #[test]
     fn a_mistake_is_refused_with_its_key() {
-        for line in
-            ["instances = 0", "instances = 5000", "memory = 512", "drain_timeout = 30", "instance = 4"]
+        for line in ["sandboxes = 0", "sandboxes = 5000", "memory = 512", "drain_timeout = 30", "sandbox = 4"]
         {
             let refusal = Config::parse(line).err().unwrap().to_string();
             assert!(refusal.contains(line.split(' ').next().unwrap()), "{refusal}");

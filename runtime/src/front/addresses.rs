@@ -15,6 +15,7 @@ pub struct Addresses {
     /// A proxy stands in front, on HTTPS's own port.
     https: bool,
     is_development: bool,
+    is_in_cluster: bool,
 }
 
 impl Addresses {
@@ -24,7 +25,12 @@ impl Addresses {
             domain.split('.').all(is_label),
             "--domain must be a host name such as apps.example.com, with no scheme, port or `*`"
         );
-        Ok(Self { suffix: format!(".{domain}"), port, https, is_development })
+        Ok(Self { suffix: format!(".{domain}"), port, https, is_development, is_in_cluster: false })
+    }
+
+    /// A cluster's nodes may listen on different ports, and a URL from one must work on all.
+    pub fn in_cluster(self, is_in_cluster: bool) -> Self {
+        Self { is_in_cluster, ..self }
     }
 
     pub fn is_development(&self) -> bool {
@@ -32,8 +38,13 @@ impl Addresses {
     }
 
     pub fn authority(&self, label: &str) -> String {
-        let host = if self.is_development() { "localhost".into() } else { self.host(label) };
-        self.with_port(host)
+        let is_bare = self.is_development() && !label.contains("-dot-");
+        self.with_port(if is_bare { "localhost".into() } else { self.host(label) })
+    }
+
+    /// With the app's own name, even in `gale dev`.
+    pub fn origin_of(&self, app: &str) -> String {
+        format!("{}://{}", self.scheme(), self.with_port(self.host(app)))
     }
 
     pub fn domain(&self) -> &str {
@@ -60,7 +71,9 @@ impl Addresses {
     pub fn has_port_of(&self, url: &Uri) -> bool {
         match (self.https, url.scheme_str()) {
             (true, _) => matches!(url.port_u16(), None | Some(80 | 443)),
-            (false, scheme) => scheme == Some("http") && url.port_u16().unwrap_or(80) == self.port,
+            (false, scheme) => {
+                scheme == Some("http") && (self.is_in_cluster || url.port_u16().unwrap_or(80) == self.port)
+            }
         }
     }
 

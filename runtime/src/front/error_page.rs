@@ -28,10 +28,12 @@ pub enum Problem {
     SignInFailed { status: StatusCode, explanation: String, retry_url: String },
     OnlyForMail,
     OnlyForTasks,
+    OnlyForNode,
     Refused(StatusCode, String),
     Crashed,
     Overloaded { has_run: bool },
     Unavailable { has_run: bool },
+    NodeLost,
     Timeout,
 }
 
@@ -69,7 +71,7 @@ impl Problem {
         let kind = match self {
             Self::Timeout => ErrorKind::Timeout,
             Self::Overloaded { .. } => ErrorKind::OverQuota,
-            Self::Crashed | Self::Unavailable { .. } => ErrorKind::Default,
+            Self::Crashed | Self::Unavailable { .. } | Self::NodeLost => ErrorKind::Default,
             _ => return response,
         };
         if let Some(page) = visit.loaded.manifest.error_page(kind)
@@ -107,6 +109,10 @@ impl Problem {
             _ => None,
         };
         response
+    }
+
+    pub fn status(&self) -> StatusCode {
+        self.describe().0
     }
 
     /// The app has not seen the request, through no fault of the request's.
@@ -158,6 +164,10 @@ impl Problem {
             Self::SignInFailed { status, explanation, .. } => (*status, &**explanation),
             Self::OnlyForMail => (StatusCode::FORBIDDEN, "Only the node delivers mail to this address."),
             Self::OnlyForTasks => (StatusCode::FORBIDDEN, "Only the app's task queues call this address."),
+            Self::OnlyForNode => (
+                StatusCode::FORBIDDEN,
+                "Only the node calls this address, as it starts or stops an instance.",
+            ),
             Self::Refused(status, explanation) => (*status, &**explanation),
             Self::Crashed => {
                 (StatusCode::INTERNAL_SERVER_ERROR, "The app failed on this request. Its log has the cause.")
@@ -168,6 +178,10 @@ impl Problem {
             Self::Unavailable { .. } => {
                 (StatusCode::SERVICE_UNAVAILABLE, "The app cannot be served just now. Its log has the cause.")
             }
+            Self::NodeLost => (
+                StatusCode::BAD_GATEWAY,
+                "The node that had this request failed. It may have been carried out, or not.",
+            ),
             Self::Timeout => (StatusCode::GATEWAY_TIMEOUT, "The app took too long to answer."),
         };
         (status, explanation.into())

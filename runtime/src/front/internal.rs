@@ -1,12 +1,17 @@
 //! Requests that come from the node's own services: mail, tasks, cron, and calls between apps.
 
+use std::sync::Arc;
+
 use futures_util::future::BoxFuture;
 use gale_entities::OwnerId;
+use gale_services::cron::AppCron;
 use gale_services::local_apps::{Caller, LocalApps, Stream};
+use gale_services::tasks::AppQueues;
 use gale_services::{Code, Result};
 use http::{Request, Response, Uri};
 use http_body_util::BodyExt;
 
+use super::routing::MAIL_PATH;
 use super::{Client, FrontEnd, IncomingBody};
 use crate::apps::DEFAULT_SERVICE;
 
@@ -14,15 +19,24 @@ impl LocalApps for FrontEnd {
     fn serves(&self, url: &Uri) -> bool {
         let (addresses, host) = (&self.platform.addresses, url.host().unwrap_or_default());
         addresses.has_port_of(url)
-            && self.platform.version_at(host).is_some()
+            && self.platform.version_at(host, url.path()).is_some()
             && addresses.is_under_domain(host)
     }
 
     fn url_of(&self, app: &str, owner: OwnerId, target: Option<&str>) -> Option<String> {
         let routes = self.platform.apps.get(app).filter(|routes| routes.app.owner == owner)?;
-        // A version of the default service has a host name like a service's.
-        let label = target.unwrap_or(DEFAULT_SERVICE).replace('.', "-dot-");
-        Some(self.platform.addresses.url(&routes.app.id, &label, None))
+        Some(self.platform.addresses.url(&routes.app.id, &label_of(target), None))
+    }
+
+    fn seats_of(&self, app: &str, target: Option<&str>) -> Option<u32> {
+        let host = self.platform.addresses.host(&format!("{}-dot-{app}", label_of(target)));
+        let scaling = self.platform.version_at(&host, "/_ah/")?.record.scaling;
+        Some(scaling.instances_max.saturating_mul(scaling.seats))
+    }
+
+    fn work_of(&self, app: &str, owner: OwnerId) -> Option<(Arc<AppQueues>, Arc<AppCron>)> {
+        let routes = self.platform.apps.get(app).filter(|routes| routes.app.owner == owner)?;
+        Some((routes.app.work.queues.clone(), routes.app.work.cron.clone()))
     }
 
     fn mail_receiver<'a>(&'a self, domain: &'a str) -> BoxFuture<'a, Result<(String, OwnerId)>> {
@@ -32,7 +46,8 @@ impl LocalApps for FrontEnd {
                 true => addresses.is_under_domain(domain),
                 false => addresses.host(app) == domain,
             };
-            let version = self.platform.version_at(domain).filter(|version| is_its_own(&version.app.id));
+            let version =
+                self.platform.version_at(domain, MAIL_PATH).filter(|version| is_its_own(&version.app.id));
             let version = version.ok_or_else(|| Code::NotAllowed.because("No app here has that domain"))?;
             let loaded = version
                 .load(&self.platform)
@@ -52,4 +67,9 @@ impl LocalApps for FrontEnd {
                 .map(BodyExt::boxed_unsync)
         })
     }
+}
+
+/// A version of the default service has a host name like a service's.
+fn label_of(target: Option<&str>) -> String {
+    target.unwrap_or(DEFAULT_SERVICE).replace('.', "-dot-")
 }

@@ -6,10 +6,13 @@ mod buffers;
 mod client;
 mod compression;
 mod error_page;
+mod forward;
 mod internal;
+mod lifecycle;
 mod request_body;
 mod request_headers;
 mod routing;
+mod seating;
 mod sign_in;
 mod static_files;
 
@@ -18,21 +21,25 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
-use gale_sandbox::Body;
-use gale_services::logs::{Event, Level, RequestId};
+use gale_network::Lane;
+use gale_sandbox::{Body, Failure, RequestBody, Seat};
+use gale_services::logs::{Event, RequestId};
 use gale_services::users::User;
-use http::header::{CONTENT_LENGTH, HOST};
+use http::header::{CONNECTION, CONTENT_LENGTH, HOST};
 use http::request::Parts;
-use http::{HeaderValue, Method, Request, Response};
-use http_body_util::{Either, Full};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http_body_util::{BodyExt, Either, Full, Limited};
 use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
-use tokio::time::{Instant, timeout_at};
+use tokio::runtime::Handle;
+use tokio::time::Instant;
 
-pub use addresses::Addresses;
+pub use addresses::{Addresses, without_port};
 use buffers::Buffers;
 use client::Client;
 use error_page::Problem;
+pub use forward::RemoteLoads;
+pub use lifecycle::Signal;
 use request_body::IncomingBody;
 pub use request_headers::constant as constant_headers;
 use static_files::StaticFiles;
@@ -49,6 +56,10 @@ pub struct FrontEnd {
     static_files: StaticFiles,
     request_bodies: Buffers,
     downloads: blobs::Downloads,
+    /// To and from the other nodes, if there are any.
+    lane: Option<Lane>,
+    /// With this many of a version's requests running here, the next may be better off elsewhere.
+    running_max: u32,
     /// For work that must go on if its client leaves.
     itself: Weak<Self>,
 }
@@ -70,13 +81,27 @@ struct Visit<'a> {
 
 impl FrontEnd {
     pub fn new(platform: Arc<Platform>) -> Arc<Self> {
-        Arc::new_cyclic(|itself| Self {
-            platform,
-            static_files: StaticFiles::default(),
-            request_bodies: Buffers::default(),
-            downloads: Default::default(),
-            itself: itself.clone(),
+        Arc::new_cyclic(|itself: &Weak<Self>| {
+            let (receiver, cores) = (itself.clone(), Handle::current().metrics().num_workers() as u32);
+            let lane =
+                platform.cluster().network().open_lane(move |call| Self::receive(receiver.upgrade(), call));
+            Self {
+                platform,
+                static_files: StaticFiles::default(),
+                request_bodies: Buffers::default(),
+                downloads: Default::default(),
+                running_max: if lane.is_some() { cores } else { u32::MAX },
+                lane,
+                itself: itself.clone(),
+            }
         })
+    }
+
+    /// Takes no more requests from other nodes, and lets those under way finish.
+    pub async fn drain(&self) {
+        if let Some(lane) = &self.lane {
+            lane.drain().await;
+        }
     }
 
     pub fn service_for(
@@ -89,10 +114,14 @@ impl FrontEnd {
         service_fn(move |request: Request<Incoming>| {
             let connection = connection.clone();
             async move {
-                Ok(connection
-                    .front_end
-                    .answer(&connection.client, request.map(IncomingBody::Connection))
-                    .await)
+                let (Connection { front_end, client }, is_http1) =
+                    (&*connection, request.version() < http::Version::HTTP_2);
+                let mut response = front_end.answer(client, request.map(IncomingBody::Connection)).await;
+                // A connection that is closed between requests may be closed under the next one.
+                if is_http1 && front_end.platform.hosts.is_stopping() {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                Ok(response)
             }
         })
     }
@@ -126,13 +155,7 @@ impl FrontEnd {
             }
             Err(error) => unavailable(&version, id, &error).own_page(Some(id)),
         };
-        let event = Event::Answered {
-            method: clip(method.as_str()).into(),
-            path: clip(uri.path()).into(),
-            status: response.status().as_u16(),
-            latency_micros: began.elapsed().as_micros() as u64,
-        };
-        version.app.log.write(&version.source, id, event);
+        log_answer(&version, id, began, (&method, uri.path()), response.status());
         response
     }
 
@@ -153,7 +176,7 @@ impl FrontEnd {
             return Err(Problem::NoHost);
         };
         let addresses = &self.platform.addresses;
-        self.platform.version_at(host).ok_or_else(|| match addresses.is_development() {
+        self.platform.version_at(host, head.uri.path()).ok_or_else(|| match addresses.is_development() {
             true => Problem::NotBuilt,
             false => Problem::NoApp { pattern: addresses.authority("APP") },
         })
@@ -167,7 +190,7 @@ impl FrontEnd {
     async fn run_app(
         &self,
         visit: &Visit<'_>,
-        mut head: Box<Parts>,
+        head: Box<Parts>,
         body: IncomingBody,
         user: Option<Box<User>>,
     ) -> Result<Response<Body>, Problem> {
@@ -177,40 +200,54 @@ impl FrontEnd {
             if visit.client.is_background() { manifest.background_timeout } else { manifest.request_timeout };
         let deadline = visit.began + time_max.min(config.request_timeout);
         let body = request_body::prepare(body, &self.request_bodies, config.request_body.0, deadline).await?;
-        let program = match visit.loaded.ready_program() {
-            Some(program) => program,
-            None => {
-                let built =
-                    Box::pin(timeout_at(deadline, visit.version.program(&self.platform, visit.loaded))).await;
-                built.map_err(|_| Problem::Timeout)?.map_err(|error| visit.unavailable(&error))?
-            }
-        };
         let accepts_gzip = compression::is_accepted(&head.headers);
         let conditions = blobs::conditions_in(&head.headers);
-        let is_https = visit.client.is_https(&head);
-        request_headers::rewrite(&mut head, visit, user.as_deref());
-        let depth = visit.client.depth();
-        let constant_headers = visit.version.app.constant_headers[usize::from(is_https)].clone();
-        let response = program
-            .serve(gale_sandbox::Request {
-                id: visit.id,
-                head,
-                constant_headers,
-                body,
-                is_https,
-                user,
-                depth,
-                deadline,
-            })
-            .await?;
+        let request = visit.request(head, body, user, deadline);
+        let response =
+            match visit.loaded.ready_program().and_then(|program| program.try_seat(self.running_max)) {
+                Some(seat) => {
+                    // Requests that wait for a thread can then see that this node is busy, and go to another.
+                    if self.lane.is_some() && visit.loaded.is_costly() {
+                        tokio::task::yield_now().await;
+                    }
+                    self.serve_here(seat, request).await?
+                }
+                None => Box::pin(self.serve_anywhere(visit, request)).await?,
+            };
         if response.headers().contains_key(blobs::BLOB_KEY) {
             return Box::pin(self.send_blob(visit, conditions.unwrap_or_default(), response)).await;
         }
         Ok(compression::apply(response, accepts_gzip).await)
     }
+
+    fn serve_here(
+        &self,
+        seat: Seat,
+        mut request: gale_sandbox::Request,
+    ) -> impl Future<Output = Result<Response<Body>, Failure>> + use<> {
+        if let RequestBody::Streamed(body) = request.body {
+            let limited = Limited::new(body, self.platform.config.request_body.0 as usize);
+            request.body = RequestBody::Streamed(limited.boxed_unsync());
+        }
+        seat.serve(request)
+    }
 }
 
 impl Visit<'_> {
+    fn request(
+        &self,
+        mut head: Box<Parts>,
+        body: RequestBody,
+        user: Option<Box<User>>,
+        deadline: Instant,
+    ) -> gale_sandbox::Request {
+        let is_https = self.client.is_https(&head);
+        request_headers::rewrite(&mut head, self, user.as_deref());
+        let constant_headers = self.version.app.constant_headers[usize::from(is_https)].clone();
+        let (id, depth) = (self.id, self.client.depth());
+        gale_sandbox::Request { id, head, constant_headers, body, is_https, user, depth, deadline }
+    }
+
     fn unavailable(&self, error: &Error) -> Problem {
         unavailable(self.version, self.id, error)
     }
@@ -218,12 +255,24 @@ impl Visit<'_> {
 
 fn unavailable(version: &Version, id: RequestId, error: &Error) -> Problem {
     tracing::warn!("cannot serve request {id} of {}: {error}", version.app.id);
-    version.app.log.write(
-        &version.source,
-        id,
-        Event::Message { level: Level::Error, text: error.to_string().into() },
-    );
+    version.log_error(id, &error.to_string());
     Problem::Unavailable { has_run: false }
+}
+
+fn log_answer(
+    version: &Version,
+    id: RequestId,
+    began: Instant,
+    (method, path): (&Method, &str),
+    status: StatusCode,
+) {
+    let event = Event::Answered {
+        method: clip(method.as_str()).into(),
+        path: clip(path).into(),
+        status: status.as_u16(),
+        latency_micros: began.elapsed().as_micros() as u64,
+    };
+    version.app.log.write(&version.source, id, event);
 }
 
 /// For HTTP/2, hyper would send it.

@@ -1,4 +1,4 @@
-//! A small body is read before the app is called, so that a slow client holds no instance and the
+//! A small body is read before the app is called, so that a slow client holds no seat and the
 //! request can enter in one call. Any other is streamed, as is one that finds no room.
 
 use std::pin::Pin;
@@ -8,7 +8,7 @@ use bytes::Bytes;
 use gale_sandbox::{BoxError, RequestBody};
 use gale_services::local_apps::Stream;
 use http_body::{Body, Frame, SizeHint};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::time::{Instant, timeout_at};
 
@@ -44,6 +44,7 @@ impl Body for IncomingBody {
     }
 }
 
+/// The node that runs the request stops a streamed body at the limit.
 pub async fn prepare(
     body: IncomingBody,
     buffers: &Buffers,
@@ -56,7 +57,7 @@ pub async fn prepare(
         size => size.filter(|&size| size <= WHOLE_BYTES_MAX).and_then(|size| buffers.try_room(size as u32)),
     };
     let Some(room) = room else {
-        return Ok(RequestBody::Streamed(Limited::new(body, size_max as usize).boxed_unsync()));
+        return Ok(RequestBody::Streamed(body.boxed_unsync()));
     };
     match Box::pin(timeout_at(deadline, body.collect())).await {
         Ok(Ok(collected)) => Ok(RequestBody::Whole(room.fill(collected.to_bytes()))),

@@ -10,11 +10,14 @@ use http::header::{COOKIE, HOST, LOCATION};
 use http::request::Parts;
 use percent_encoding::percent_decode_str;
 
-use super::{Client, FrontEnd, IncomingBody, Problem, Visit, addresses, sign_in, static_files, whole};
+use super::{
+    Client, FrontEnd, IncomingBody, Problem, Signal, Visit, addresses, sign_in, static_files, whole,
+};
 
 /// Where the SDKs put their task handlers.
 const TASK_PATH: &str = "/_ah/task/";
 const QUEUE_PATH: &str = "/_ah/queue/";
+pub const MAIL_PATH: &str = "/_ah/mail/";
 
 pub enum Admission<'a> {
     To(Route<'a>, Option<Box<User>>),
@@ -43,6 +46,8 @@ impl FrontEnd {
             } else if !visit.client.is_task() && (path.starts_with(TASK_PATH) || path.starts_with(QUEUE_PATH))
             {
                 return Err(Problem::OnlyForTasks);
+            } else if Signal::has_path(&path) {
+                return Err(Problem::OnlyForNode);
             }
         }
         match self.admit(visit, &path, &head).await? {
@@ -119,5 +124,5 @@ impl FrontEnd {
 }
 
 fn is_for_mail(path: &str) -> bool {
-    path.starts_with("/_ah/mail/") || path.trim_end_matches('/') == "/_ah/bounce"
+    path.starts_with(MAIL_PATH) || path.trim_end_matches('/') == "/_ah/bounce"
 }

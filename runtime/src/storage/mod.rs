@@ -20,6 +20,8 @@ use tokio::runtime::Runtime;
 use crate::Options;
 use crate::data_folder::DataFolder;
 
+/// In a cluster nothing is acknowledged on one copy.
+pub const NODES_MIN: usize = 2;
 /// So that a compaction, which computes, does not hold up the commit log.
 const THREADS_MIN: usize = 2;
 const TRY_AGAIN_AFTER: Duration = Duration::from_millis(200);

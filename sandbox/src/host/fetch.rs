@@ -20,7 +20,7 @@ use wasmtime_wasi_http::{Error, RequestOptions, WasiHttpHooks};
 use super::Host;
 use super::bindings::gale::platform::fetch as wit;
 use super::errors::{Answer, answer};
-use super::log::InstanceLog;
+use super::log::SandboxLog;
 use crate::BoxError;
 use crate::exchange::Stream;
 
@@ -29,16 +29,16 @@ pub const BODY_CHUNK_BYTES: usize = 64 << 10;
 type HttpBody = UnsyncBoxBody<Bytes, Error>;
 type Completion = Box<dyn Future<Output = Result<(), Error>> + Send>;
 
-/// It must be dropped before the instance's handles.
+/// It must be dropped before the sandbox's handles.
 pub struct Outbound {
     client: Arc<AppFetch>,
-    log: InstanceLog,
+    log: SandboxLog,
     pub depth: u8,
     is_alive: Arc<()>,
 }
 
 impl Outbound {
-    pub fn new(client: Arc<AppFetch>, log: InstanceLog) -> Self {
+    pub fn new(client: Arc<AppFetch>, log: SandboxLog) -> Self {
         Self { client, log, depth: 0, is_alive: Arc::default() }
     }
 }
@@ -102,7 +102,7 @@ impl WasiHttpHooks for Outbound {
     }
 }
 
-/// The stream fails once the slot is emptied, or if it ends after its instance has: when a store is
+/// The stream fails once the slot is emptied, or if it ends after its sandbox has: when a store is
 /// dropped, `wasi:http` ends its bodies as if they were complete.
 fn revocable(body: HttpBody, is_alive: Weak<()>) -> (Stream, Arc<Mutex<Option<HttpBody>>>) {
     if body.is_end_stream() {

@@ -16,7 +16,7 @@ const MESSAGE_BYTES_MAX: usize = 16 << 10;
 const OUTPUT_WRITE_BYTES_MAX: usize = 64 << 10;
 
 #[derive(Clone)]
-pub struct InstanceLog(Arc<Mutex<State>>);
+pub struct SandboxLog(Arc<Mutex<State>>);
 
 struct State {
     log: AppLog,
@@ -29,7 +29,7 @@ struct State {
 /// Standard output, or standard error.
 #[derive(Clone)]
 pub struct Output {
-    log: InstanceLog,
+    log: SandboxLog,
     level: Level,
 }
 
@@ -42,9 +42,13 @@ pub fn clip(text: &str) -> Cow<'_, str> {
     }
 }
 
-impl InstanceLog {
+impl SandboxLog {
     pub fn new(log: AppLog, source: Source<'static>, request: RequestId) -> Self {
         Self(Arc::new(Mutex::new(State { log, source, request, unfinished_lines: Default::default() })))
+    }
+
+    pub fn service(&self) -> String {
+        self.0.lock().source.service.to_string()
     }
 
     pub fn output(&self, level: Level) -> Output {

@@ -1,4 +1,4 @@
-//! `gale:platform/memcache`, on the cache of the instance's app.
+//! `gale:platform/memcache`, on the cache of the sandbox's app.
 
 use std::time::Duration;
 
@@ -9,12 +9,12 @@ use super::bindings::gale::platform::memcache as wit;
 use super::errors::{Answer, answer};
 
 impl wit::Host for Host {
-    fn get(&mut self, namespace: String, keys: Vec<String>) -> Answer<Vec<Option<wit::Item>>> {
+    async fn get(&mut self, namespace: String, keys: Vec<String>) -> Answer<Vec<Option<wit::Item>>> {
         let copy = |Item { value, flags, version }| wit::Item { value: value.to_vec(), flags, version };
-        answer_each(self.tenant.services.cache.get(&namespace, &keys), |item| item.map(copy))
+        answer_each(self.tenant.services.cache.get(&namespace, keys).await, |item| item.map(copy))
     }
 
-    fn store(&mut self, namespace: String, entries: Vec<wit::Entry>) -> Answer<Vec<wit::Stored>> {
+    async fn store(&mut self, namespace: String, entries: Vec<wit::Entry>) -> Answer<Vec<wit::Stored>> {
         let read = |wit::Entry { key, value, flags, expiry, policy }| {
             let policy = match policy {
                 wit::Policy::Set => Policy::Set,
@@ -25,18 +25,18 @@ impl wit::Host for Host {
             Entry { key, value, flags, expiry: read_expiry(expiry), policy }
         };
         let entries: Vec<_> = entries.into_iter().map(read).collect();
-        answer_each(self.tenant.services.cache.store(&namespace, &entries), |stored| match stored {
+        answer_each(self.tenant.services.cache.store(&namespace, entries).await, |stored| match stored {
             Stored::Yes => wit::Stored::Yes,
             Stored::No => wit::Stored::No,
             Stored::Changed => wit::Stored::Changed,
         })
     }
 
-    fn delete(&mut self, namespace: String, keys: Vec<String>, hold: u64) -> Answer<Vec<bool>> {
-        answer(self.tenant.services.cache.delete(&namespace, &keys, Duration::from_micros(hold)))
+    async fn delete(&mut self, namespace: String, keys: Vec<String>, hold: u64) -> Answer<Vec<bool>> {
+        answer(self.tenant.services.cache.delete(&namespace, keys, Duration::from_micros(hold)).await)
     }
 
-    fn count(&mut self, namespace: String, countings: Vec<wit::Counting>) -> Answer<Vec<wit::Counted>> {
+    async fn count(&mut self, namespace: String, countings: Vec<wit::Counting>) -> Answer<Vec<wit::Counted>> {
         let read = |wit::Counting { key, step, initial }| {
             let step = match step {
                 wit::Step::Up(by) => Step::Up(by),
@@ -45,24 +45,28 @@ impl wit::Host for Host {
             Count { key, step, initial: initial.map(|(number, expiry)| (number, read_expiry(expiry))) }
         };
         let counts: Vec<_> = countings.into_iter().map(read).collect();
-        answer_each(self.tenant.services.cache.count(&namespace, &counts), |counted| match counted {
+        answer_each(self.tenant.services.cache.count(&namespace, counts).await, |counted| match counted {
             Counted::Value(value) => wit::Counted::Value(value),
             Counted::Missing => wit::Counted::Missing,
             Counted::NotANumber => wit::Counted::NotANumber,
         })
     }
 
-    fn touch(&mut self, namespace: String, keys: Vec<String>, expiry: wit::Expiry) -> Answer<Vec<bool>> {
-        answer(self.tenant.services.cache.touch(&namespace, &keys, read_expiry(expiry)))
+    async fn touch(
+        &mut self,
+        namespace: String,
+        keys: Vec<String>,
+        expiry: wit::Expiry,
+    ) -> Answer<Vec<bool>> {
+        answer(self.tenant.services.cache.touch(&namespace, keys, read_expiry(expiry)).await)
     }
 
-    fn flush(&mut self) -> Answer<()> {
-        self.tenant.services.cache.flush();
-        Ok(Ok(()))
+    async fn flush(&mut self) -> Answer<()> {
+        answer(self.tenant.services.cache.flush().await)
     }
 
-    fn stats(&mut self) -> Answer<wit::Statistics> {
-        let stats = self.tenant.services.cache.stats();
+    async fn stats(&mut self) -> Answer<wit::Statistics> {
+        let stats = self.tenant.services.cache.stats().await;
         Ok(Ok(wit::Statistics {
             hits: stats.hits,
             misses: stats.misses,

@@ -1,25 +1,36 @@
-//! One instance's memory: all its linear memories and tables, and what the host holds for it.
+//! One sandbox's memory: all its linear memories and tables, and what the host holds for it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use wasmtime::{ResourceLimiter, Result};
 
 use crate::budget::Charge;
-use crate::{Failure, Tenant};
+use crate::{Failure, Program};
 
 /// For the stack, wasmtime's own records and small buffers.
 const BASE_BYTES: usize = 1 << 20;
 
-pub struct InstanceMemory {
+pub struct SandboxMemory {
     limit_bytes: usize,
     guest_bytes: usize,
     host_bytes: usize,
     charge: Charge,
+    /// What all of the program's sandboxes use, of which this one has added `counted_bytes`.
+    program_bytes: Arc<AtomicUsize>,
+    counted_bytes: usize,
 }
 
-impl InstanceMemory {
-    pub fn new(tenant: &Arc<Tenant>, limit_bytes: usize) -> Result<Self, Failure> {
-        Ok(Self { limit_bytes, guest_bytes: 0, host_bytes: 0, charge: Charge::new(tenant, BASE_BYTES)? })
+impl SandboxMemory {
+    pub fn new(program: &Program) -> Result<Self, Failure> {
+        Ok(Self {
+            limit_bytes: program.settings.memory_bytes,
+            guest_bytes: 0,
+            host_bytes: 0,
+            charge: Charge::new(&program.tenant, BASE_BYTES)?,
+            program_bytes: program.memory_bytes.clone(),
+            counted_bytes: 0,
+        })
     }
 
     pub fn set_host_bytes(&mut self, bytes: usize) -> Result<(), Failure> {
@@ -47,15 +58,28 @@ impl InstanceMemory {
         let used_bytes = self.guest_bytes.saturating_add(self.host_bytes);
         if used_bytes > self.limit_bytes {
             return Err(Failure::Crashed(format!(
-                "the instance ran out of memory at {} MiB, which `instance_class` in app.yaml sets",
+                "the sandbox ran out of memory at {} MiB, which `instance_class` in app.yaml sets",
                 self.limit_bytes >> 20
             )));
         }
-        self.charge.resize(BASE_BYTES + used_bytes)
+        self.charge.resize(BASE_BYTES + used_bytes)?;
+        self.count(BASE_BYTES + used_bytes);
+        Ok(())
+    }
+
+    fn count(&mut self, bytes: usize) {
+        self.program_bytes
+            .fetch_add(bytes.wrapping_sub(std::mem::replace(&mut self.counted_bytes, bytes)), Relaxed);
     }
 }
 
-impl ResourceLimiter for InstanceMemory {
+impl Drop for SandboxMemory {
+    fn drop(&mut self) {
+        self.count(0);
+    }
+}
+
+impl ResourceLimiter for SandboxMemory {
     fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> Result<bool> {
         self.grow(current, desired, maximum, 1)
     }

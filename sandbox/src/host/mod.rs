@@ -1,4 +1,4 @@
-//! What the host keeps for one instance. Every import finds its app here, never in an argument.
+//! What the host keeps for one sandbox. Every import finds its app here, never in an argument.
 
 mod blobs;
 mod datastore;
@@ -23,6 +23,7 @@ use wasmtime::{Engine, ResourceLimiter};
 use wasmtime_wasi_http::p2::body::HostOutgoingBody;
 use wasmtime_wasi_http::p2::types::HostResponseOutparam;
 
+use crate::instances::InstanceId;
 use crate::{Failure, Program, Request, Tenant, head, turns};
 pub use log::clip;
 
@@ -34,7 +35,6 @@ pub mod bindings {
             "gale:platform/fetch": trappable,
             "gale:platform/log": trappable,
             "gale:platform/mail.domain": trappable,
-            "gale:platform/memcache": trappable,
             "gale:platform/users": trappable,
             "gale:platform/response-stream.start": trappable,
             "gale:platform/response-stream.finish": trappable,
@@ -60,10 +60,10 @@ pub struct Host {
     transactions: datastore::Transactions,
     writers: blobs::Writers,
     user: Option<Box<User>>,
-    log: log::InstanceLog,
+    log: log::SandboxLog,
     wasi: wasi::Wasi,
     handles: ResourceTable,
-    memory: memory::InstanceMemory,
+    memory: memory::SandboxMemory,
     charged_at_tick: usize,
 }
 
@@ -78,8 +78,8 @@ pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Host>> {
 
 impl Host {
     /// What the component does as it starts is logged under `request`.
-    pub fn new(program: &Program, request: RequestId) -> Result<Self, Failure> {
-        let log = log::InstanceLog::new(
+    pub fn new(program: &Program, instance: InstanceId, request: RequestId) -> Result<Self, Failure> {
+        let log = log::SandboxLog::new(
             program.tenant.services.log.clone(),
             program.settings.source.clone(),
             request,
@@ -88,8 +88,8 @@ impl Host {
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(HOST_HANDLES_MAX);
         Ok(Self {
-            memory: memory::InstanceMemory::new(&program.tenant, program.settings.memory_bytes)?,
-            wasi: wasi::Wasi::new(&program.settings, &log, outbound)?,
+            memory: memory::SandboxMemory::new(program)?,
+            wasi: wasi::Wasi::new(&program.settings, instance, &log, outbound)?,
             tenant: program.tenant.clone(),
             response: Default::default(),
             transactions: Default::default(),

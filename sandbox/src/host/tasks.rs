@@ -19,7 +19,8 @@ impl wit::Host for Host {
     async fn add(&mut self, tasks: Vec<wit::Task>, within: Option<u64>) -> Answer<Vec<Option<String>>> {
         let size_bytes: usize = tasks.iter().map(|task| task.payload.len()).sum();
         let _charge = Charge::new(&self.tenant, size_bytes * TASK_COPIES)?;
-        let tasks = tasks.into_iter().map(read_task).collect();
+        let service = self.log.service();
+        let tasks = tasks.into_iter().map(|task| read_task(task, &service)).collect();
         answer(match within {
             None => self.tenant.services.queues.add(tasks).await,
             Some(id) => self.add_within(id, tasks).await,
@@ -90,14 +91,15 @@ impl Host {
     }
 }
 
-fn read_task(wit::Task { queue, name, due, work, payload, namespace }: wit::Task) -> NewTask {
+/// As on App Engine, a task with no target goes to the service that adds it.
+fn read_task(wit::Task { queue, name, due, work, payload, namespace }: wit::Task, service: &str) -> NewTask {
     let due = match due {
         wit::Due::After(micros) => Due::After(Duration::from_micros(micros)),
         wit::Due::At(time) => Due::At(time),
     };
     let work = match work {
         wit::Work::Push(wit::Request { method, path, headers, target }) => {
-            Work::Push { method, path, headers, target }
+            Work::Push { method, path, headers, target: target.or_else(|| Some(service.into())) }
         }
         wit::Work::Pull(tag) => Work::Pull { tag },
     };

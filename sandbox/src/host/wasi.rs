@@ -10,8 +10,9 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::Host;
 use super::fetch::{BODY_CHUNK_BYTES, Outbound};
-use super::log::InstanceLog;
+use super::log::SandboxLog;
 use crate::head::HEADER_BYTES_MAX;
+use crate::instances::InstanceId;
 use crate::{Failure, ProgramSettings};
 
 const RANDOM_BYTES_MAX: u64 = 1 << 20;
@@ -29,10 +30,16 @@ pub struct Wasi {
 }
 
 impl Wasi {
-    pub fn new(settings: &ProgramSettings, log: &InstanceLog, outbound: Outbound) -> Result<Self, Failure> {
+    pub fn new(
+        settings: &ProgramSettings,
+        instance: InstanceId,
+        log: &SandboxLog,
+        outbound: Outbound,
+    ) -> Result<Self, Failure> {
         let mut builder = WasiCtx::builder();
         builder
             .envs(&settings.env)
+            .env("GAE_INSTANCE", format!("{:016x}", instance.0))
             .stdout(log.output(Level::Info))
             .stderr(log.output(Level::Error))
             .max_random_size(RANDOM_BYTES_MAX)

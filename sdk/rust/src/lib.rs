@@ -10,7 +10,7 @@
 //! [`images`], [`tasks`], [`cron`] and [`blobs`]. What it writes with the `log` crate, and any panic,
 //! shows in `gale logs`.
 //!
-//! An instance serves one request at a time, and keeps its globals from one to the next. It has no
+//! A sandbox serves one request at a time, and keeps its globals from one to the next. It has no
 //! threads and no tokio runtime: wait with [`sleep`], and join futures with a crate such as
 //! `futures`.
 
@@ -36,7 +36,7 @@ pub use system::{env, fill_random, sleep};
 pub use timestamp::Timestamp;
 use timestamp::micros;
 
-/// Makes an axum `Router` the app. The expression runs once in each instance, before its first
+/// Makes an axum `Router` the app. The expression runs once in each sandbox, before its first
 /// request.
 #[macro_export]
 macro_rules! serve {

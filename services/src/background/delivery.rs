@@ -74,6 +74,10 @@ pub fn check_path(path: &str) -> Result<String, String> {
 }
 
 impl AppContext {
+    pub(crate) fn seats_of(&self, target: Option<&str>) -> u32 {
+        self.shared.local_apps.get().and_then(|apps| apps.seats_of(&self.app, target)).unwrap_or(u32::MAX)
+    }
+
     /// `path` has passed [`check_path`].
     pub(crate) async fn deliver(
         &self,

@@ -6,6 +6,7 @@ use gale_machine::{Format, random_id};
 
 use crate::Result;
 use crate::records::Records;
+use crate::shares::Hold;
 
 const FORMAT: Format = Format { name: "owner's token", version: 1 };
 
@@ -17,13 +18,17 @@ pub struct Fence {
 
 impl Fence {
     /// From now on, whoever had it before can commit nothing.
-    pub async fn claim(database: Database, name: &str) -> Result<Self> {
+    pub async fn claim(database: Database, name: &str, hold: &Hold) -> Result<Self> {
+        let mut transaction = database.begin(None);
         let fence = Self {
             records: Records { database, format: FORMAT },
             key: Key::root("Owner", name),
             token: random_id(),
         };
-        fence.records.commit(vec![fence.records.put(fence.key.clone(), &fence.token)]).await?;
+        // With the row locked first, a node that is paused here cannot depose its successor.
+        fence.is_held(&transaction.reader()?).await?;
+        hold.confirm()?;
+        transaction.commit(vec![fence.records.put(fence.key.clone(), &fence.token)]).await?;
         Ok(fence)
     }
 

@@ -2,6 +2,7 @@
 //! with no request.
 
 mod delivery;
+mod duties;
 mod fence;
 #[cfg(test)]
 pub(crate) mod testing;
@@ -11,13 +12,16 @@ use std::time::Duration;
 
 use gale_entities::{Database, Datastore, OwnerId};
 use gale_machine::{Clock, Micros};
+use gale_network::Offer;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use crate::Result;
 use crate::local_apps::Link;
 use crate::logs::{Event, Level, Logs, RequestId, Source};
+use crate::shares::{Hold, Holder, Shares, between_holders};
 pub use delivery::{Answer, check_path};
+use duties::{Duties, DutyService};
 pub(crate) use fence::Fence;
 
 const TRY_STORAGE_AGAIN_AFTER: Duration = Duration::from_secs(1);
@@ -29,15 +33,17 @@ pub struct Background {
     shared: Arc<Shared>,
     halted: CancellationToken,
     _halt: DropGuard,
+    _duties: Offer,
 }
 
 struct Shared {
     datastore: Arc<Datastore>,
     clock: Arc<dyn Clock>,
+    shares: Arc<Shares>,
     local_apps: Link,
     logs: Arc<Logs>,
     stopping: CancellationToken,
-    workers: TaskTracker,
+    errands: TaskTracker,
 }
 
 /// For one app. It holds no database, so that an idle app costs little.
@@ -49,13 +55,17 @@ pub struct AppContext {
 }
 
 impl Background {
-    pub fn new(datastore: Arc<Datastore>, clock: Arc<dyn Clock>, logs: Arc<Logs>, local_apps: Link) -> Self {
-        let (stopping, workers, halted) = Default::default();
+    pub fn new(datastore: Arc<Datastore>, shares: Arc<Shares>, logs: Arc<Logs>, local_apps: Link) -> Self {
+        let (stopping, errands, halted) = Default::default();
+        let clock = shares.cluster().clock().clone();
+        let _duties =
+            shares.cluster().network().offer::<dyn DutyService>(Arc::new(Duties(local_apps.clone())));
         let _halt = CancellationToken::clone(&halted).drop_guard();
         Self {
-            shared: Arc::new(Shared { datastore, clock, local_apps, logs, stopping, workers }),
+            shared: Arc::new(Shared { datastore, clock, shares, local_apps, logs, stopping, errands }),
             halted,
             _halt,
+            _duties,
         }
     }
 
@@ -67,8 +77,13 @@ impl Background {
     /// Starts no more tasks or jobs, and waits until those under way are done and recorded.
     pub async fn drain(&self) {
         self.shared.stopping.cancel();
-        self.shared.workers.close();
-        self.shared.workers.wait().await;
+        let holds = self.shared.shares.holds();
+        holds.iter().for_each(|hold| hold.winding_down.cancel());
+        for hold in holds {
+            hold.until_idle().await;
+        }
+        self.shared.errands.close();
+        self.shared.errands.wait().await;
     }
 }
 
@@ -76,6 +91,22 @@ impl AppContext {
     /// Ends the app's work at once, so that its data can be erased.
     pub fn close(&self) {
         self.closed.cancel();
+    }
+
+    /// Whether this node owns its queues and its cron table.
+    pub fn is_owned_here(&self) -> bool {
+        self.hold().is_ok()
+    }
+
+    pub(crate) fn is_alone(&self) -> bool {
+        self.shared.shares.cluster().is_alone()
+    }
+
+    pub(crate) fn hold(&self) -> Result<Arc<Hold>> {
+        match self.shared.shares.holder_of(self.owner.0) {
+            Holder::Here(hold) => Ok(hold),
+            _ => Err(between_holders()),
+        }
     }
 
     pub(crate) fn database(&self) -> Database {
@@ -90,14 +121,20 @@ impl AppContext {
         self.shared.clock.now()
     }
 
-    /// It must end soon after [`stopping`](Self::stopping) is cancelled.
-    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        if !self.closed.is_cancelled() {
-            self.shared.workers.spawn(self.closed.clone().run_until_cancelled_owned(work));
+    /// For the owner's work, which must end soon after the hold begins to wind down.
+    pub(crate) fn spawn(&self, hold: &Hold, work: impl Future<Output = ()> + Send + 'static) {
+        if !(hold.winding_down.is_cancelled() || self.shared.stopping.is_cancelled()) {
+            let work = self.closed.clone().run_until_cancelled_owned(work);
+            hold.work.spawn(hold.ended.clone().run_until_cancelled_owned(work));
         }
     }
 
-    pub(crate) fn stopping(&self) -> &CancellationToken {
+    /// For work that any node may do.
+    pub(crate) fn spawn_errand(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.shared.errands.spawn(self.closed.clone().run_until_cancelled_owned(work));
+    }
+
+    pub(crate) fn errands_stopping(&self) -> &CancellationToken {
         &self.shared.stopping
     }
 
@@ -106,8 +143,13 @@ impl AppContext {
         between(self.now(), time).min(SLEEP_MAX)
     }
 
-    /// Outlasts a failure of storage. `None` if the node stops first.
-    pub(crate) async fn persist<T, F>(&self, what: &str, mut attempt: impl FnMut() -> F) -> Option<T>
+    /// Outlasts a failure of storage. `None` if `stopping` is cancelled first.
+    pub(crate) async fn persist<T, F>(
+        &self,
+        what: &str,
+        stopping: &CancellationToken,
+        mut attempt: impl FnMut() -> F,
+    ) -> Option<T>
     where
         F: Future<Output = Result<T>>,
     {
@@ -118,7 +160,7 @@ impl AppContext {
                 Err(error) if reported.as_ref() == Some(&error) => (),
                 Err(error) => tracing::warn!("cannot {what} of {}: {}", self.app, reported.insert(error)),
             }
-            self.stopping().run_until_cancelled(tokio::time::sleep(TRY_STORAGE_AGAIN_AFTER)).await?;
+            stopping.run_until_cancelled(tokio::time::sleep(TRY_STORAGE_AGAIN_AFTER)).await?;
         }
     }
 

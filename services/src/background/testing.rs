@@ -13,8 +13,11 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 
 use super::{AppContext, Background};
 use crate::Result;
+use crate::cron::AppCron;
 use crate::local_apps::{Caller, Link, LocalApps, NotRun, Stream};
 use crate::logs::Logs;
+use crate::shares::{Grant, Shares};
+use crate::tasks::AppQueues;
 
 pub const OWNER: OwnerId = OwnerId(1);
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -25,6 +28,8 @@ pub struct Rig {
     pub bigtable: Bigtable,
     pub datastore: Arc<Datastore>,
     pub background: Background,
+    pub shares: Arc<Shares>,
+    pub grant: Grant,
     calls: Mutex<mpsc::UnboundedReceiver<Call>>,
     _app: Arc<App>,
 }
@@ -64,8 +69,12 @@ impl Rig {
         let _app = Arc::new(App(sender, clock.clone()));
         link.set(Arc::downgrade(&_app) as _);
         let logs = Logs::open(&bigtable).await.unwrap().into();
-        let background = Background::new(datastore.clone(), clock.clone(), logs, link);
-        Self { disk, clock, bigtable, datastore, background, calls: calls.into(), _app }
+        let (cluster, shares) = (bigtable.cluster(), Shares::new(bigtable.cluster().clone(), PATIENCE));
+        let (holder, address) = (cluster.tenure().unwrap().id, cluster.network().address());
+        let grant = Grant { holder, address, serial: 1, is_ending: false };
+        shares.follow(&[grant]);
+        let background = Background::new(datastore.clone(), shares.clone(), logs, link);
+        Self { disk, clock, bigtable, datastore, background, shares, grant, calls: calls.into(), _app }
     }
 
     /// Each is like another node's, over the same data.
@@ -111,6 +120,14 @@ impl LocalApps for App {
 
     fn url_of(&self, _: &str, _: OwnerId, _: Option<&str>) -> Option<String> {
         Some("http://app.localhost".into())
+    }
+
+    fn seats_of(&self, _: &str, _: Option<&str>) -> Option<u32> {
+        None
+    }
+
+    fn work_of(&self, _: &str, _: OwnerId) -> Option<(Arc<AppQueues>, Arc<AppCron>)> {
+        unreachable!("there is no other node")
     }
 
     fn mail_receiver<'a>(&'a self, _: &'a str) -> BoxFuture<'a, Result<(String, OwnerId)>> {

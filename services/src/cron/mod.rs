@@ -23,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::background::{Answer, AppContext, Fence};
 use crate::records::Records;
+use crate::shares::{Hold, between_holders};
 use crate::{Code, Result, RetryPolicy};
 use runner::{Runner, Turn};
 pub use schedule::{Schedule, time_zone};
@@ -68,7 +69,6 @@ pub struct JobStatus {
 pub struct AppCron {
     context: Arc<AppContext>,
     table: Mutex<Table>,
-    fence: OnceCell<Fence>,
     /// By target and URL, so that a job whose schedule is changed as it runs does not overlap itself.
     turns: Mutex<HashMap<Address, Weak<Turn>>>,
 }
@@ -78,7 +78,14 @@ type Address = (Option<String>, String);
 #[derive(Default)]
 struct Table {
     runners: Vec<Arc<Runner>>,
+    ownership: Option<Arc<Ownership>>,
+    /// It ends the runners that have been started.
     replaced: Option<CancellationToken>,
+}
+
+struct Ownership {
+    hold: Arc<Hold>,
+    fence: OnceCell<Fence>,
 }
 
 impl Job {
@@ -112,8 +119,7 @@ impl Job {
 
 impl AppCron {
     pub fn new(context: Arc<AppContext>) -> Arc<Self> {
-        let (table, fence, turns) = Default::default();
-        Arc::new(Self { context, table, fence, turns })
+        Arc::new(Self { context, table: Mutex::default(), turns: Mutex::default() })
     }
 
     /// New jobs count from `deployed`. Runs that are under way go on to their end.
@@ -122,28 +128,29 @@ impl AppCron {
         if table.runners.iter().map(|runner| &runner.job).eq(&jobs) {
             return;
         }
-        let replaced = self.context.stopping().child_token();
-        let runners: Vec<_> =
+        table.runners =
             jobs.into_iter().map(|job| Arc::new(Runner::new(self.turn_of(&job), job, deployed))).collect();
-        let old = std::mem::replace(
-            &mut *table,
-            Table { runners: runners.clone(), replaced: Some(replaced.clone()) },
-        );
-        old.replaced.iter().for_each(CancellationToken::cancel);
-        let cron = self.clone();
-        self.context.spawn(async move {
-            cron.context.persist("forget old cron jobs", || cron.forget_old_jobs()).await;
-            for runner in runners {
-                let (owner, replaced) = (cron.clone(), replaced.clone());
-                cron.context.spawn(async move { _ = runner.keep_running(&owner, &replaced).await });
-            }
-        });
+        self.start(&mut table);
+    }
+
+    /// Starts the jobs if this node has become their owner.
+    pub fn resume(self: &Arc<Self>) {
+        let mut table = self.table.lock();
+        let number = self.context.hold().ok().map(|hold| hold.number);
+        if !table.runners.is_empty()
+            && table.ownership.as_ref().map(|ownership| ownership.hold.number) != number
+        {
+            self.start(&mut table);
+        }
     }
 
     pub async fn statuses(&self) -> Result<Vec<JobStatus>> {
+        let here = || async { Ok(self.running_here()) };
+        let running =
+            self.context.at_owner(here, |owner, app| async move { owner.running_jobs(app).await }).await?;
         let (runners, mut statuses) = (self.table.lock().runners.clone(), Vec::new());
         for runner in runners {
-            let is_running = runner.is_running();
+            let is_running = running.contains(&runner.job.id());
             statuses.push(JobStatus {
                 job: runner.job.clone(),
                 state: runner.state(self).await?,
@@ -155,11 +162,51 @@ impl AppCron {
 
     /// Runs a job once, with no retry and no change to its schedule.
     pub async fn run_now(self: &Arc<Self>, id: &str) -> Result<Run> {
+        self.context
+            .at_owner(|| self.run_here(id), |owner, app| async move { owner.run_job(app, id.into()).await })
+            .await
+    }
+
+    pub(crate) fn running_here(&self) -> Vec<String> {
+        self.table
+            .lock()
+            .runners
+            .iter()
+            .filter(|runner| runner.is_running())
+            .map(|runner| runner.job.id())
+            .collect()
+    }
+
+    pub(crate) async fn run_here(self: &Arc<Self>, id: &str) -> Result<Run> {
         let runner = self.table.lock().runners.iter().find(|runner| runner.job.id() == id).cloned();
         let runner = runner.ok_or_else(|| Code::NotFound.because("the app has no cron job with that id"))?;
-        let (cron, (reply, outcome)) = (self.clone(), oneshot::channel());
-        self.context.spawn(async move { _ = reply.send(runner.run_now(&cron).await) });
+        let ownership = self.table.lock().ownership.clone();
+        let ownership =
+            ownership.filter(|it| !it.hold.winding_down.is_cancelled()).ok_or_else(between_holders)?;
+        let (cron, hold, (reply, outcome)) = (self.clone(), ownership.hold.clone(), oneshot::channel());
+        self.context.spawn(&hold, async move { _ = reply.send(runner.run_now(&cron, &ownership).await) });
         outcome.await.unwrap_or_else(|_| Err(Code::OutcomeUnknown.because("the app was stopped")))
+    }
+
+    fn start(self: &Arc<Self>, table: &mut Table) {
+        table.replaced.take().inspect(|replaced| replaced.cancel());
+        let known = table.ownership.take();
+        let Ok(hold) = self.context.hold() else { return };
+        let ownership = known.filter(|known| known.hold.number == hold.number);
+        let ownership =
+            ownership.unwrap_or_else(|| Ownership { hold: hold.clone(), fence: OnceCell::new() }.into());
+        let replaced = table.replaced.insert(hold.winding_down.child_token()).clone();
+        table.ownership = Some(ownership.clone());
+        let (cron, runners) = (self.clone(), table.runners.clone());
+        self.context.spawn(&hold, async move {
+            let forget = || cron.forget_old_jobs(&ownership);
+            cron.context.persist("forget old cron jobs", &ownership.hold.winding_down, forget).await;
+            for runner in runners {
+                let (owner, owned, replaced) = (cron.clone(), ownership.clone(), replaced.clone());
+                let run = async move { _ = runner.keep_running(&owner, &owned, &replaced).await };
+                cron.context.spawn(&ownership.hold, run);
+            }
+        });
     }
 
     fn records(&self) -> Records {
@@ -167,16 +214,16 @@ impl AppCron {
     }
 
     /// Gives false if another node owns the table now.
-    async fn commit(&self, mutations: &[Mutation]) -> Result<bool> {
-        let claim = || Fence::claim(self.context.database(), "cron");
-        self.fence.get_or_try_init(claim).await?.commit(mutations).await.map(|outcomes| outcomes.is_some())
+    async fn commit(&self, Ownership { hold, fence }: &Ownership, mutations: &[Mutation]) -> Result<bool> {
+        let claim = || Fence::claim(self.context.database(), "cron", hold);
+        fence.get_or_try_init(claim).await?.commit(mutations).await.map(|outcomes| outcomes.is_some())
     }
 
-    async fn forget_old_jobs(&self) -> Result<bool> {
+    async fn forget_old_jobs(&self, ownership: &Ownership) -> Result<bool> {
         let states = self.records().all::<JobState>(KIND, None).await?;
         let kept: Vec<_> = self.table.lock().runners.iter().map(|runner| runner.job.key()).collect();
         let old = states.into_iter().map(|state| state.key).filter(|key| !kept.contains(key));
-        self.commit(&old.map(Mutation::delete).collect::<Vec<_>>()).await
+        self.commit(ownership, &old.map(Mutation::delete).collect::<Vec<_>>()).await
     }
 
     fn has(&self, job: &Job) -> bool {

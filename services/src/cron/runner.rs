@@ -9,11 +9,12 @@ use gale_machine::Micros;
 use http::Request;
 use tokio_util::sync::CancellationToken;
 
-use super::{AppCron, Job, JobState, Run};
+use super::{AppCron, Job, JobState, Ownership, Run};
 use crate::background::{Answer, between, later};
 use crate::error::require;
 use crate::local_apps::Caller;
 use crate::logs::Level;
+use crate::shares::Hold;
 use crate::{Code, Result};
 
 /// A run that found no instance is not lost, but tried again after this long.
@@ -30,6 +31,14 @@ pub struct Turn {
     /// Held to run the job, and to write its state.
     lock: tokio::sync::Mutex<()>,
     is_running: AtomicBool,
+}
+
+struct Running<'a>(&'a AtomicBool);
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.0.store(false, Relaxed);
+    }
 }
 
 impl Runner {
@@ -51,17 +60,22 @@ impl Runner {
         Ok(cron.records().get(self.job.key()).await?.unwrap_or_else(first))
     }
 
-    /// Ends when the job is replaced, the node stops, or another node owns the table.
-    pub async fn keep_running(&self, cron: &AppCron, replaced: &CancellationToken) -> Option<()> {
+    /// Ends when the job is replaced, or this node is not to own the table.
+    pub async fn keep_running(
+        &self,
+        cron: &AppCron,
+        ownership: &Ownership,
+        replaced: &CancellationToken,
+    ) -> Option<()> {
         let context = &cron.context;
         while let Some(turn) = replaced.run_until_cancelled(self.turn.lock.lock()).await {
-            let mut state = context.persist("read a cron job", || self.state(cron)).await?;
+            let mut state = context.persist("read a cron job", replaced, || self.state(cron)).await?;
             // The first time this fixes the job's start, and each time it shows who owns the table.
-            self.store(cron, &state).await?;
+            self.store(cron, ownership, &state).await?;
             if state.due <= context.now() && !replaced.is_cancelled() {
-                let run = self.run(cron).await;
+                let run = self.run(cron, &ownership.hold).await;
                 self.advance(cron, &mut state, run);
-                self.store(cron, &state).await?;
+                self.store(cron, ownership, &state).await?;
             }
             drop(turn);
             while context.now() < state.due {
@@ -71,7 +85,7 @@ impl Runner {
         None
     }
 
-    pub async fn run_now(&self, cron: &AppCron) -> Result<Run> {
+    pub async fn run_now(&self, cron: &AppCron, ownership: &Ownership) -> Result<Run> {
         require(!self.is_running(), || {
             format!("{} is running now, and a job does not overlap itself", self.job.url)
         })?;
@@ -79,17 +93,22 @@ impl Runner {
         let mut state = self.state(cron).await?;
         let elsewhere =
             || Code::Unavailable.because("the node is stopping, or another one runs the app's jobs");
-        self.store(cron, &state).await.ok_or_else(elsewhere)?;
-        let run = *state.last.insert(self.run(cron).await);
-        self.store(cron, &state).await;
+        self.store(cron, ownership, &state).await.ok_or_else(elsewhere)?;
+        let run = *state.last.insert(self.run(cron, &ownership.hold).await);
+        self.store(cron, ownership, &state).await;
         Ok(run)
     }
 
-    async fn run(&self, AppCron { context, .. }: &AppCron) -> Run {
+    /// It is cut off before the node's lease runs out, since another node may start the job then.
+    async fn run(&self, AppCron { context, .. }: &AppCron, hold: &Hold) -> Run {
         self.turn.is_running.store(true, Relaxed);
+        let _marks = (Running(&self.turn.is_running), hold.delivering());
         let (began, address) = (context.now(), (self.job.target.as_deref(), &*self.job.url));
-        let answer = context.deliver(Request::get("/"), address, Bytes::new(), Caller::Cron).await;
-        self.turn.is_running.store(false, Relaxed);
+        let answer = tokio::select! {
+            biased;
+            () = hold.until_invalid() => Answer::NotRun,
+            answer = context.deliver(Request::get("/"), address, Bytes::new(), Caller::Cron) => answer,
+        };
         Run { began, ended: context.now(), answer }
     }
 
@@ -116,10 +135,13 @@ impl Runner {
         cron.context.log(level, &format!("the cron job {} got {}{then}", self.job.url, run.answer));
     }
 
-    async fn store(&self, cron: &AppCron, state: &JobState) -> Option<()> {
+    async fn store(&self, cron: &AppCron, ownership: &Ownership, state: &JobState) -> Option<()> {
         // If it was removed as it ran, its state must stay forgotten.
         cron.has(&self.job).then_some(())?;
         let write = [cron.records().put(state.key.clone(), state)];
-        cron.context.persist("record a cron job", || cron.commit(&write)).await?.then_some(())
+        cron.context
+            .persist("record a cron job", &ownership.hold.winding_down, || cron.commit(ownership, &write))
+            .await?
+            .then_some(())
     }
 }

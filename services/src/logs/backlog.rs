@@ -7,7 +7,7 @@ use gale_bigtable::Table;
 use gale_entities::OwnerId;
 use gale_machine::Micros;
 
-use super::{ENTRIES, row};
+use super::{ENTRIES, rows_at};
 
 /// Past this the oldest are dropped.
 const KEPT_BYTES_MAX: usize = 4 << 20;
@@ -32,9 +32,17 @@ impl Backlog {
         self.rows.push_back(Row { owner, at: self.newest, cell });
     }
 
+    /// Later rows come after `at`, whatever the clock says. Gives the time that they come after.
+    pub fn pass(&mut self, at: Micros) -> Micros {
+        self.newest = self.newest.max(at);
+        self.newest
+    }
+
     pub async fn store(&mut self, table: &Table) {
         while let Some(Row { owner, at, cell }) = self.rows.front() {
-            if let Err(error) = table.set(&row(*owner, *at), ENTRIES, *at, cell).await {
+            let row =
+                [rows_at(*owner, *at), table.bigtable().cluster().node().0.to_be_bytes().into()].concat();
+            if let Err(error) = table.set(&row, ENTRIES, *at, cell).await {
                 if !std::mem::replace(&mut self.is_failing, true) {
                     tracing::warn!("cannot store apps' logs: {error}");
                 }

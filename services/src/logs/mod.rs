@@ -1,11 +1,12 @@
 //! Apps' logs. Entries gather in memory, and go to Bigtable a few times a second as one row:
-//! `owner:u64 inverted-time:u64`, big-endian, so that a scan meets the newest first.
+//! `owner:u64 inverted-time:u64 node:u64`, big-endian, so that a scan meets the newest first.
 //!
 //! Nobody is told that an entry is durable, so a crash may lose the last quarter of a second.
 
 mod backlog;
 mod buffer;
 mod entry;
+mod peers;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +17,7 @@ use std::time::Duration;
 use gale_bigtable::{Bigtable, Column, Family, Result, Retention, RowRange, Scan, Splitting, Table};
 use gale_entities::OwnerId;
 use gale_machine::{BackgroundTask, Micros};
+use gale_network::Offer;
 use parking_lot::Mutex;
 use tokio::sync::{MutexGuard, Notify};
 
@@ -33,6 +35,7 @@ const ROWS_PER_SCAN: usize = 64;
 pub struct Logs {
     shared: Arc<Shared>,
     _flusher: BackgroundTask,
+    _offer: Offer,
 }
 
 struct Shared {
@@ -75,7 +78,11 @@ impl Logs {
             flush_wanted: Notify::new(),
             backlog: Default::default(),
         });
-        Ok(Self { _flusher: BackgroundTask::spawn(keep_flushing(shared.clone())), shared })
+        Ok(Self {
+            _flusher: BackgroundTask::spawn(keep_flushing(shared.clone())),
+            _offer: peers::offer(&shared),
+            shared,
+        })
     }
 
     pub fn for_app(&self, owner: OwnerId) -> AppLog {
@@ -89,15 +96,19 @@ impl Logs {
         drop(self.shared.flush().await);
     }
 
-    /// The last `count` entries that came after the position, with everything written until now.
+    /// The last `count` entries that came after the position, with everything that any node has written until now.
     pub async fn tail(&self, owner: OwnerId, after: Micros, count: usize) -> Result<Tail> {
         let after = after.max(self.shared.now() - KEPT_FOR.as_micros() as Micros);
         let mut gathered = Gathered { newest_first: Vec::new(), position: after, size_bytes: 0, count };
+        let cut = peers::flush_all(self.shared.table.bigtable().cluster()).await;
         let backlog = self.shared.flush().await;
-        for unstored in backlog.rows_of(owner).rev().filter(|unstored| unstored.at > after) {
+        for unstored in
+            backlog.rows_of(owner).rev().filter(|unstored| unstored.at > after && unstored.at <= cut)
+        {
             gathered.add(unstored.at, &unstored.cell)?;
         }
-        let mut rows = RowRange { start: row(owner, backlog.stored_through()), end: Some(row(owner, after)) };
+        let newest = backlog.stored_through().min(cut).max(after);
+        let mut rows = RowRange { start: rows_at(owner, newest), end: Some(rows_at(owner, after)) };
         drop(backlog);
         while !gathered.is_full() {
             let page = self
@@ -109,6 +120,8 @@ impl Logs {
             let Some(next) = page.resume_at else { break };
             rows.start = next;
         }
+        // Rows of different nodes overlap in time.
+        gathered.newest_first.sort_by_key(|entry| std::cmp::Reverse(entry.at));
         Ok(Tail {
             entries: gathered.newest_first.into_iter().take(count).rev().collect(),
             position: gathered.position,
@@ -174,6 +187,6 @@ async fn keep_flushing(shared: Arc<Shared>) {
     }
 }
 
-fn row(owner: OwnerId, at: Micros) -> Vec<u8> {
+fn rows_at(owner: OwnerId, at: Micros) -> Vec<u8> {
     [owner.0.to_be_bytes(), (!(at.max(0) as u64)).to_be_bytes()].concat()
 }

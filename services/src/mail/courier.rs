@@ -14,7 +14,7 @@ use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::record::{Fate, Kind, MessageId, Recipient, Record};
+use super::record::{Fate, Kind, MessageId, Record};
 use super::{Post, bounce};
 use crate::Result;
 use crate::local_apps::{Caller, status_at_end};
@@ -27,10 +27,16 @@ const PATH_SEGMENT: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'@').remove(b'.').remove(b'-').remove(b'_').remove(b'+');
 
 impl Post {
-    pub(super) fn dispatch(self: &Arc<Self>, record: &Record) {
-        let (post, id, lane) = (self.clone(), record.id, record.lane());
+    pub(super) fn dispatch_if_due(self: &Arc<Self>, record: &Record) {
+        if self.shared.is_due(record) {
+            self.dispatch(record.id, record.lane());
+        }
+    }
+
+    pub(super) fn dispatch(self: &Arc<Self>, id: MessageId, lane: usize) {
+        let post = self.clone();
         let deliver = async move {
-            for pause in pauses() {
+            for pause in pauses().take_while(|_| post.home.is_held()) {
                 match Box::pin(post.attempt(id, lane)).await {
                     Ok(true) => return,
                     Ok(false) => (),
@@ -42,7 +48,7 @@ impl Post {
         tokio::spawn(self.closed.clone().run_until_cancelled_owned(deliver));
     }
 
-    /// Gives true if no recipient is still waiting.
+    /// Gives true if this office has no more to do for the message.
     async fn attempt(self: &Arc<Self>, id: MessageId, lane: usize) -> Result<bool> {
         let _turn = self.turns[lane].acquire().await;
         let store = &self.shared.store;
@@ -52,10 +58,10 @@ impl Post {
         let _connection =
             if record.kind == Kind::Outbound { Some(self.shared.connections.acquire().await) } else { None };
         let _under_way = self.shared.attempts.read().await;
-        if self.closed.is_cancelled() {
+        if self.closed.is_cancelled() || !self.home.is_held() {
             return Ok(true);
         }
-        let weight_before = record.weight_bytes();
+        self.home.confirm().await?;
         let waiting: Vec<_> =
             record.recipients.iter().filter(|each| each.is_waiting()).map(|each| &*each.address).collect();
         let (mut fates, mut message) = (Vec::new(), Vec::new());
@@ -68,9 +74,16 @@ impl Post {
             }
         }
         let refusals = self.settle(&mut record, fates);
+        let has_bounced = record.kind == Kind::Outbound && !refusals.is_empty();
+        let bounce = has_bounced.then(|| bounce::form(&record, &message, &refusals));
+        let (record, bounce) = (&record, &bounce);
         // Were this to give up, the next attempt would send again what has been accepted.
         for pause in pauses() {
-            match self.store_outcome(&record, weight_before, &message, &refusals).await {
+            match self
+                .shared
+                .at_office(|office| async move { office.settle(record.clone(), bounce.clone()).await })
+                .await
+            {
                 Ok(()) => break,
                 Err(error) => tracing::warn!("cannot record what became of the message {id}: {error}"),
             }
@@ -129,51 +142,16 @@ impl Post {
         }
         record.attempts += 1;
         if let Some(cause) = news {
-            self.log(Level::Warning, &format!("mail {id} will be tried again: {cause}"));
+            self.shared.log(self.owner, Level::Warning, &format!("mail {id} will be tried again: {cause}"));
         }
         for (address, cause) in &refusals {
-            self.log(Level::Warning, &format!("mail {id} to {address} has failed: {cause}"));
+            self.shared.log(
+                self.owner,
+                Level::Warning,
+                &format!("mail {id} to {address} has failed: {cause}"),
+            );
         }
         refusals
-    }
-
-    async fn store_outcome(
-        self: &Arc<Self>,
-        record: &Record,
-        weight_before: u64,
-        message: &[u8],
-        refusals: &[(String, String)],
-    ) -> Result<()> {
-        let mut ledger = self.ledger.lock().await;
-        let mut change = self.shared.store.change(self.owner);
-        match (record.is_delivered(), record.kind) {
-            (false, _) => change.update(record)?,
-            (true, Kind::Outbound) => change.delete_message(record).and_then(|()| change.update(record))?,
-            // Anyone can send mail in, so records of it would have no bound.
-            (true, _) => change.delete(record)?,
-        }
-        let mut report = None;
-        if record.kind == Kind::Outbound && !refusals.is_empty() {
-            let form = bounce::form(record, message, refusals);
-            let bounce = Record {
-                id: ledger.next_id(self.shared.store.now()),
-                kind: Kind::Bounce,
-                created: self.shared.store.now(),
-                from: String::new(),
-                recipients: vec![Recipient::new(&record.from, false)],
-                size_bytes: form.len() as u32,
-                attempts: 0,
-                ..record.clone()
-            };
-            change.add(report.insert(bounce), form.as_bytes())?;
-        }
-        change.write().await?;
-        ledger.release(record.lane(), weight_before - record.weight_bytes());
-        if let Some(report) = report {
-            ledger.count(&report);
-            self.dispatch(&report);
-        }
-        Ok(())
     }
 }
 

@@ -115,14 +115,14 @@ impl SmtpServer {
         recipients.sort_by(|(_, left), (_, right)| left.0.cmp(&right.0));
         for of_app in recipients.chunk_by(|(_, left), (_, right)| left == right) {
             let (app, owner) = &of_app[0].1;
-            let post = self.mail.post(*owner);
+            let shared = &self.mail.shared;
             let record = Record {
                 from: envelope.from.clone(),
                 recipients: of_app.iter().map(|(address, _)| Recipient::new(address, false)).collect(),
                 subject: subject[..subject.floor_char_boundary(SUBJECT_BYTES_MAX)].into(),
-                ..post.blank_record(app, Kind::Inbound)
+                ..shared.blank_record(app, *owner, Kind::Inbound)
             };
-            post.accept(record, message.clone(), None).await?;
+            shared.accept(&record, &message, None).await?;
         }
         Ok(())
     }

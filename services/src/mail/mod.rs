@@ -5,6 +5,7 @@ mod compose;
 mod courier;
 mod ledger;
 mod listener;
+mod office;
 mod post;
 mod record;
 mod relay;
@@ -12,23 +13,24 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use bytes::Bytes;
 use gale_bigtable::Bigtable;
 use gale_entities::OwnerId;
 use gale_machine::{Micros, blocking, random_id};
-use parking_lot::Mutex;
+use gale_network::Offer;
 use tokio::sync::{RwLock, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::email::{Address, Pattern};
 use crate::local_apps::Link;
-use crate::logs::{Level, Logs};
+use crate::logs::{Event, Level, Logs, RequestId, Source};
 use crate::{Code, Result};
 pub use compose::{Attachment, Mailbox, Message};
 pub use listener::SmtpServer;
+use office::{Clerk, MailService};
 use post::Post;
 pub use record::{Fate, Kind, MessageId, Recipient, Record};
 use relay::Relay;
@@ -42,8 +44,8 @@ const RELAY_CONNECTIONS_MAX: usize = 8;
 
 pub struct Mail {
     shared: Arc<Shared>,
-    posts: Mutex<HashMap<OwnerId, Arc<Post>>>,
-    closed: CancellationToken,
+    clerk: Arc<Clerk>,
+    _offer: Offer,
     _closes: DropGuard,
 }
 
@@ -55,6 +57,7 @@ struct Shared {
     connections: Semaphore,
     /// Each attempt at a delivery holds it for reading.
     attempts: RwLock<()>,
+    closed: CancellationToken,
 }
 
 /// What the operator lets an app send.
@@ -69,8 +72,11 @@ pub struct Policy {
 }
 
 pub struct AppMail {
-    post: Arc<Post>,
+    shared: Arc<Shared>,
+    owner: OwnerId,
     policy: Policy,
+    /// Composing takes a thread, and an app gets one.
+    composing: Arc<Semaphore>,
 }
 
 impl Mail {
@@ -85,32 +91,21 @@ impl Mail {
         let store = Store::open(bigtable).await?;
         let relay = relay.map(|settings| Relay::new(settings, domain));
         let (connections, attempts) = (Semaphore::new(RELAY_CONNECTIONS_MAX), RwLock::default());
-        let (shared, closed) = (
-            Arc::new(Shared { store, relay, local_apps, logs, connections, attempts }),
-            CancellationToken::new(),
-        );
-        let mail = Self { shared, posts: Mutex::default(), _closes: closed.clone().drop_guard(), closed };
-        let count = |record: Record| {
-            mail.post(record.owner).ledger.try_lock().expect("no message is under way yet").count(&record);
-            true
-        };
-        mail.shared.store.visit(None, count).await?;
-        Ok(mail)
+        let closed = CancellationToken::new();
+        let _closes = closed.clone().drop_guard();
+        let shared = Arc::new(Shared { store, relay, local_apps, logs, connections, attempts, closed });
+        let clerk = Clerk::new(shared.clone());
+        let _offer = bigtable.cluster().network().offer::<dyn MailService>(clerk.clone());
+        Ok(Self { shared, clerk, _offer, _closes })
     }
 
-    /// Goes on with the messages that were waiting. Call it once, before any is sent.
+    /// Goes on with the messages that were waiting, if the mail has come to this node since the last call.
     pub async fn resume(&self) -> Result<()> {
-        let resume = |record: Record| {
-            if self.shared.is_due(&record) {
-                self.post(record.owner).dispatch(&record);
-            }
-            true
-        };
-        self.shared.store.visit(None, resume).await
+        self.clerk.office().await.map(drop)
     }
 
     pub fn for_app(&self, owner: OwnerId, policy: Policy) -> AppMail {
-        AppMail { post: self.post(owner), policy }
+        AppMail { shared: self.shared.clone(), owner, policy, composing: Semaphore::new(1).into() }
     }
 
     /// If not, a message that is waiting is only kept.
@@ -132,78 +127,71 @@ impl Mail {
 
     /// The message itself is gone once it is delivered.
     pub async fn read(&self, owner: OwnerId, id: MessageId) -> Result<Option<(Record, Option<Vec<u8>>)>> {
-        let post = self.post(owner);
-        let _unchanging = post.ledger.lock().await;
-        let Some(record) = self.shared.store.record(owner, id).await? else { return Ok(None) };
-        let message =
-            if record.is_delivered() { None } else { Some(self.shared.store.message(&record).await?) };
-        Ok(Some((record, message)))
+        let store = &self.shared.store;
+        let Some(record) = store.record(owner, id).await? else { return Ok(None) };
+        if record.is_delivered() {
+            return Ok(Some((record, None)));
+        }
+        match store.message(&record).await {
+            Ok(message) => Ok(Some((record, Some(message)))),
+            Err(error) => match store.record(owner, id).await? {
+                Some(record) if !record.is_delivered() => Err(error),
+                just_delivered => Ok(just_delivered.map(|record| (record, None))),
+            },
+        }
     }
 
     pub async fn retry(&self, owner: OwnerId, id: MessageId) -> Result<()> {
-        let post = self.post(owner);
-        let _unchanging = post.ledger.lock().await;
-        let record = self.shared.store.record(owner, id).await?.filter(Record::has_failed);
-        let mut record = record
-            .ok_or_else(|| Code::Invalid.because(format!("the app has no mail {id} that has failed")))?;
-        record
-            .recipients
-            .iter_mut()
-            .filter(|each| each.fate != Fate::Accepted)
-            .for_each(|each| each.fate = Fate::Untried);
-        let mut change = self.shared.store.change(owner);
-        change.update(&record)?;
-        change.write().await?;
-        if self.is_due(&record) {
-            post.dispatch(&record);
-        }
-        Ok(())
+        self.shared.at_office(|office| async move { office.retry(owner, id).await }).await
     }
 
     /// Lets the attempts under way finish, and starts no more, so that a clean stop repeats no message.
     pub async fn drain(&self) {
         let _idle = self.shared.attempts.write().await;
-        self.closed.cancel();
+        self.shared.closed.cancel();
     }
 
-    /// Deletes what is over 30 days old, unless it is still being delivered.
+    /// Deletes what is over 30 days old, unless it is still being delivered. Only the office does.
     pub async fn collect_garbage(&self) -> Result<()> {
-        let (store, mut old) = (&self.shared.store, Vec::new());
-        let kept_from = store.now() - KEPT_FOR.as_micros() as Micros;
-        let gather = |record: Record| {
-            old.extend(
-                (record.created < kept_from && !self.is_due(&record)).then_some((record.owner, record.id)),
-            );
-            true
-        };
-        store.visit(None, gather).await?;
-        for (owner, id) in old {
-            let post = self.post(owner);
-            let mut ledger = post.ledger.lock().await;
-            if let Some(record) = store.record(owner, id).await?.filter(|record| !self.is_due(record)) {
-                post.delete(&mut ledger, &[record]).await?;
-            }
-        }
-        Ok(())
+        let Some(office) = self.clerk.office().await? else { return Ok(()) };
+        office.collect_garbage().await
     }
 
     /// The app must have no request running.
     pub async fn erase(&self, owner: OwnerId) -> Result<()> {
-        let post = self.post(owner);
-        post.closed.cancel();
-        let _unchanging = post.ledger.lock().await;
-        self.shared.store.erase(owner).await?;
-        self.posts.lock().remove(&owner);
-        Ok(())
-    }
-
-    fn post(&self, owner: OwnerId) -> Arc<Post> {
-        let open = || Post::new(self.shared.clone(), owner, self.closed.child_token());
-        self.posts.lock().entry(owner).or_insert_with(open).clone()
+        self.shared.at_office(|office| async move { office.erase(owner).await }).await
     }
 }
 
 impl Shared {
+    fn blank_record(&self, app: &str, owner: OwnerId, kind: Kind) -> Record {
+        Record {
+            owner,
+            app: app.into(),
+            id: MessageId(0),
+            kind,
+            created: self.store.now(),
+            from: String::new(),
+            recipients: Vec::new(),
+            subject: String::new(),
+            size_bytes: 0,
+            attempts: 0,
+            was_kept: self.relay.is_none(),
+        }
+    }
+
+    async fn accept(&self, record: &Record, message: &Bytes, daily_quota: Option<u64>) -> Result<MessageId> {
+        self.at_office(
+            |office| async move { office.accept(record.clone(), message.clone(), daily_quota).await },
+        )
+        .await
+    }
+
+    fn log(&self, owner: OwnerId, level: Level, text: &str) {
+        let event = Event::Message { level, text: text.into() };
+        self.logs.for_app(owner).write(&Source::default(), RequestId::default(), event);
+    }
+
     /// What was kept for want of a relay goes to the one that comes later, unless it is stale by then.
     fn is_due(&self, record: &Record) -> bool {
         let is_stale = record.was_kept
@@ -220,10 +208,10 @@ impl AppMail {
 
     /// Returns once the message is durable. The app may send it as `user`, who is signed in.
     pub async fn send(&self, message: Message, user: Option<&Address>) -> Result<MessageId> {
-        let (post, domain) = (&self.post, self.policy.domain.clone());
-        let now = SystemTime::UNIX_EPOCH + Duration::from_micros(post.shared.store.now() as u64);
+        let (shared, domain) = (&self.shared, self.policy.domain.clone());
+        let now = SystemTime::UNIX_EPOCH + Duration::from_micros(shared.store.now() as u64);
         let message_id = format!("{:016x}{:016x}@{domain}", random_id(), random_id());
-        let turn = post.composing.clone().acquire_owned().await;
+        let turn = self.composing.clone().acquire_owned().await;
         let composed =
             blocking(move || (compose::compose(message, &domain, &message_id, now), drop(turn)).0).await?;
         self.check_sender(&composed.from, user)?;
@@ -232,15 +220,15 @@ impl AppMail {
             from: composed.from.to_string(),
             recipients: composed.recipients.iter().map(recipient).collect(),
             subject: composed.subject,
-            ..post.blank_record(&self.policy.app, Kind::Outbound)
+            ..shared.blank_record(&self.policy.app, self.owner, Kind::Outbound)
         };
-        let id = post.accept(record, composed.raw.into(), Some(self.policy.daily_quota)).await?;
-        if post.shared.relay.is_none() {
+        let id = shared.accept(&record, &composed.raw.into(), Some(self.policy.daily_quota)).await?;
+        if shared.relay.is_none() {
             let app = &self.policy.app;
             let notice = format!(
                 "mail {id} is kept and not sent, since no relay is set up; `gale mail show {id} --app {app}` shows it"
             );
-            post.log(Level::Warning, &notice);
+            shared.log(self.owner, Level::Warning, &notice);
         }
         Ok(id)
     }
@@ -253,7 +241,8 @@ impl AppMail {
         {
             return Ok(());
         } else if *is_lenient {
-            self.post.log(
+            self.shared.log(
+                self.owner,
                 Level::Warning,
                 &format!("on a node, {from} must be in the app's `senders` in gale.toml"),
             );

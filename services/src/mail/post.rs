@@ -1,21 +1,22 @@
-//! One app's mail: how a message gets into the store, and how room is made for it.
+//! One app's mail: how a message and its fate get into the store, and how room is made for it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use gale_bigtable::Home;
 use gale_entities::OwnerId;
 use tokio::sync::{Mutex, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use super::Shared;
 use super::ledger::{self, Ledger};
-use super::record::{Kind, MessageId, Record};
+use super::record::{Kind, MessageId, Recipient, Record};
+use super::store::Change;
 use crate::error::to_the_end;
-use crate::logs::{Event, Level, RequestId, Source};
 use crate::{Code, Result};
 
-/// By lane: half of the node's connections to the relay, and a few of the app's instances.
+/// By lane: half of the node's connections to the relay, and a few of the app's sandboxes.
 const TURNS: [usize; 2] = [4, 4];
 /// Finding what to delete takes a scan, so room is made for many messages at once.
 const FREED_BYTES: u64 = 128 << 20;
@@ -26,31 +27,18 @@ pub(super) struct Post {
     /// Held to write any of the app's rows.
     pub ledger: Arc<Mutex<Ledger>>,
     pub turns: [Semaphore; 2],
-    /// Composing takes a thread, and an app gets one.
-    pub composing: Arc<Semaphore>,
+    pub home: Arc<Home>,
     pub closed: CancellationToken,
 }
 
 impl Post {
-    pub fn new(shared: Arc<Shared>, owner: OwnerId, closed: CancellationToken) -> Arc<Self> {
-        let (turns, composing) = (TURNS.map(Semaphore::new), Semaphore::new(1).into());
-        Arc::new(Self { shared, owner, ledger: Arc::default(), turns, composing, closed })
+    pub fn new(shared: Arc<Shared>, home: Arc<Home>, owner: OwnerId) -> Arc<Self> {
+        let (turns, closed) = (TURNS.map(Semaphore::new), shared.closed.child_token());
+        Arc::new(Self { shared, owner, ledger: Arc::default(), turns, home, closed })
     }
 
-    pub fn blank_record(&self, app: &str, kind: Kind) -> Record {
-        Record {
-            owner: self.owner,
-            app: app.into(),
-            id: MessageId(0),
-            kind,
-            created: self.shared.store.now(),
-            from: String::new(),
-            recipients: Vec::new(),
-            subject: String::new(),
-            size_bytes: 0,
-            attempts: 0,
-            was_kept: self.shared.relay.is_none(),
-        }
+    pub fn change(&self) -> Change<'_> {
+        self.shared.store.change(&self.home, self.owner)
     }
 
     /// Gives the record its id and size, stores it, and starts its delivery.
@@ -66,7 +54,7 @@ impl Post {
             let store = &post.shared.store;
             (record.id, record.size_bytes) = (ledger.next_id(record.created), message.len() as u32);
             post.make_room(&mut ledger, &record).await?;
-            let mut change = store.change(post.owner);
+            let mut change = post.change();
             if let Some(daily_quota) = daily_quota {
                 change.set_quota_use(ledger::spend_quota(
                     store.quota_use(post.owner).await?,
@@ -77,17 +65,52 @@ impl Post {
             change.add(&record, &message)?;
             change.write().await?;
             ledger.count(&record);
-            if post.shared.is_due(&record) {
-                post.dispatch(&record);
-            }
+            post.dispatch_if_due(&record);
             Ok(record.id)
         };
         to_the_end(accept).await
     }
 
+    /// It does nothing if that attempt is stored already, or the message is gone.
+    pub async fn store_outcome(self: &Arc<Self>, record: &Record, bounce: Option<String>) -> Result<()> {
+        let (mut ledger, store) = (self.ledger.lock().await, &self.shared.store);
+        let before = store.record(self.owner, record.id).await?;
+        let Some(before) = before.filter(|before| before.attempts + 1 == record.attempts) else {
+            return Ok(());
+        };
+        let mut change = self.change();
+        match (record.is_delivered(), record.kind) {
+            (false, _) => change.update(record)?,
+            (true, Kind::Outbound) => change.delete_message(record).and_then(|()| change.update(record))?,
+            // Anyone can send mail in, so records of it would have no bound.
+            (true, _) => change.delete(record)?,
+        }
+        let mut report = None;
+        if let Some(form) = bounce {
+            let bounce = Record {
+                id: ledger.next_id(store.now()),
+                kind: Kind::Bounce,
+                created: store.now(),
+                from: String::new(),
+                recipients: vec![Recipient::new(&record.from, false)],
+                size_bytes: form.len() as u32,
+                attempts: 0,
+                ..record.clone()
+            };
+            change.add(report.insert(bounce), form.as_bytes())?;
+        }
+        change.write().await?;
+        ledger.release(record.lane(), before.weight_bytes() - record.weight_bytes());
+        if let Some(report) = report {
+            ledger.count(&report);
+            self.dispatch_if_due(&report);
+        }
+        Ok(())
+    }
+
     /// The caller holds the ledger.
     pub async fn delete(&self, ledger: &mut Ledger, records: &[Record]) -> Result<()> {
-        let mut change = self.shared.store.change(self.owner);
+        let mut change = self.change();
         records.iter().try_for_each(|record| change.delete(record))?;
         change.write().await?;
         records.iter().for_each(|record| ledger.release(record.lane(), record.weight_bytes()));
@@ -120,10 +143,5 @@ impl Post {
             );
         }
         Ok(())
-    }
-
-    pub fn log(&self, level: Level, text: &str) {
-        let event = Event::Message { level, text: text.into() };
-        self.shared.logs.for_app(self.owner).write(&Source::default(), RequestId::default(), event);
     }
 }

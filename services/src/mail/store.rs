@@ -9,9 +9,11 @@
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use gale_bigtable::{Batch, Bigtable, Column, Family, Retention, RowRange, Scan, Splitting, Table};
+use gale_bigtable::{Batch, Bigtable, Column, Family, Home, Retention, RowRange, Scan, Splitting, Table};
+use gale_chubby::Cluster;
 use gale_entities::OwnerId;
 use gale_machine::{Format, Micros};
+use gale_network::Address;
 use serde::{Deserialize, Serialize};
 
 use super::record::{MessageId, Record};
@@ -52,8 +54,26 @@ impl Store {
         self.0.bigtable().clock().now()
     }
 
-    pub fn change(&self, owner: OwnerId) -> Change<'_> {
-        Change { table: &self.0, owner, batch: Batch::default() }
+    pub fn cluster(&self) -> &Cluster {
+        self.0.bigtable().cluster()
+    }
+
+    /// `None` unless this node has the table's one tablet.
+    pub fn home(&self) -> Option<Home> {
+        Home::of(&self.0, &[RECORD])
+    }
+
+    /// Of the node that had it when last asked.
+    pub async fn address(&self) -> Result<Address> {
+        Ok(self.0.address_of(&[RECORD]).await?)
+    }
+
+    pub fn forget_address(&self) {
+        self.0.forget_address_of(&[RECORD]);
+    }
+
+    pub fn change(&self, home: &Home, owner: OwnerId) -> Change<'_> {
+        Change { table: &self.0, owner, batch: home.batch() }
     }
 
     pub async fn record(&self, owner: OwnerId, id: MessageId) -> Result<Option<Record>> {

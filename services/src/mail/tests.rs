@@ -101,7 +101,7 @@ async fn old_mail_and_a_deleted_apps_mail_go_and_no_other() {
 #[tokio::test]
 async fn when_the_room_is_full_failed_mail_gives_way_and_waiting_mail_does_not() {
     let mail = open(&SimulatedDisk::default(), &clock(), None).await;
-    let post = mail.post(APP);
+    let post = mail.clerk.office().await.unwrap().unwrap().post(APP);
     let mut stored = Vec::new();
     for fate in [Fate::Untried, Fate::Refused("no".into())] {
         // Records alone, which claim a size that would take too long to write.
@@ -111,9 +111,9 @@ async fn when_the_room_is_full_failed_mail_gives_way_and_waiting_mail_does_not()
             id: ledger.next_id(1),
             recipients,
             size_bytes: 1 << 30,
-            ..post.blank_record("app", Kind::Outbound)
+            ..mail.shared.blank_record("app", APP, Kind::Outbound)
         };
-        let mut change = mail.shared.store.change(APP);
+        let mut change = post.change();
         change.update(&record).unwrap();
         change.write().await.unwrap();
         ledger.count(&record);

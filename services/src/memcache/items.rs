@@ -6,20 +6,22 @@ use std::sync::Arc;
 use gale_machine::Micros;
 use hashlink::LinkedHashMap;
 use hashlink::linked_hash_map::RawEntryMut;
+use serde::{Deserialize, Serialize};
 
 /// What the map and the allocator spend on an item, beside its key and its value.
 const ITEM_OVERHEAD_BYTES: usize = 160;
 const UNUSED_NODES_KEPT: usize = 64;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Item {
+    #[serde(with = "as_bytes")]
     pub value: Arc<[u8]>,
     pub flags: u32,
     /// It changes whenever the value does.
     pub version: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Policy {
     Set,
     Add,
@@ -27,7 +29,7 @@ pub enum Policy {
     CompareAndSwap(u64),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Stored {
     Yes,
     /// There was an item for `Add`, or none for `Replace` or `CompareAndSwap`.
@@ -36,7 +38,7 @@ pub enum Stored {
     Changed,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Step {
     /// It wraps around.
     Up(u64),
@@ -44,14 +46,14 @@ pub enum Step {
     Down(u64),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Counted {
     Value(u64),
     Missing,
     NotANumber,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stats {
     pub hits: u64,
     pub misses: u64,
@@ -182,6 +184,14 @@ impl Items {
         }
     }
 
+    pub fn remove_all(&mut self, is_unwanted: impl Fn(&[u8]) -> bool) {
+        self.slots.retain(|key, slot| {
+            let stays = !is_unwanted(key);
+            self.size_bytes -= if stays { 0 } else { slot.size_bytes(key) };
+            stays
+        });
+    }
+
     /// The map keeps the nodes of removed items, and nothing counts those.
     pub fn free_unused(&mut self) {
         self.count_peak = self.count_peak.max(self.slots.len());
@@ -227,6 +237,19 @@ impl Items {
     }
 }
 
+impl Stats {
+    pub(super) fn with(self, other: Self) -> Self {
+        Self {
+            hits: self.hits + other.hits,
+            misses: self.misses + other.misses,
+            hit_bytes: self.hit_bytes + other.hit_bytes,
+            items: self.items + other.items,
+            bytes: self.bytes + other.bytes,
+            oldest_item_age_seconds: self.oldest_item_age_seconds.max(other.oldest_item_age_seconds),
+        }
+    }
+}
+
 impl Slot {
     fn size_bytes(&self, key: &[u8]) -> usize {
         ITEM_OVERHEAD_BYTES + key.len() + self.item.as_ref().map_or(0, |item| item.value.len())
@@ -235,6 +258,19 @@ impl Slot {
 
 pub(super) fn parse_decimal<T: std::str::FromStr>(digits: &[u8]) -> Option<T> {
     str::from_utf8(digits).ok()?.parse().ok()
+}
+
+/// serde would take a value a byte at a time.
+pub(super) mod as_bytes {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(value: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(value)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<super::Arc<[u8]>, D::Error> {
+        <&[u8]>::deserialize(deserializer).map(Into::into)
+    }
 }
 
 #[cfg(test)]

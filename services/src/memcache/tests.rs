@@ -1,3 +1,4 @@
+use futures_util::FutureExt;
 use gale_machine::ManualClock;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -15,13 +16,17 @@ fn entry(policy: Policy, key: &str, value: &str) -> Entry {
     Entry { key: key.into(), value: value.into(), flags: 0, expiry: Expiry::Never, policy }
 }
 
+/// A cache that is all on one node never waits.
+fn at_once<T>(call: impl Future<Output = T>) -> T {
+    call.now_or_never().unwrap()
+}
+
 fn store(cache: &AppCache, entry: Entry) -> Stored {
-    cache.store("", &[entry]).unwrap()[0]
+    at_once(cache.store("", vec![entry])).unwrap()[0]
 }
 
 fn get(cache: &AppCache, key: &str) -> Option<String> {
-    cache
-        .get("", &[key.into()])
+    at_once(cache.get("", vec![key.into()]))
         .unwrap()
         .remove(0)
         .map(|item| String::from_utf8(item.value.to_vec()).unwrap())
@@ -38,8 +43,10 @@ fn a_flood_from_one_app_leaves_the_others_their_shares() {
             assert!(memcache.0.used_bytes.load(Relaxed) <= 1 << 20);
         }
     }
-    assert_eq!(small.stats().items, 100);
-    assert!(large.stats().items > 380 && large.stats().items.abs_diff(flood.stats().items) <= 2);
+    assert_eq!(small.stats_here().items, 100);
+    assert!(
+        large.stats_here().items > 380 && large.stats_here().items.abs_diff(flood.stats_here().items) <= 2
+    );
     assert_eq!(get(&flood, "1"), None);
     (1..=3).for_each(|owner| memcache.erase(OwnerId(owner)));
     assert_eq!(memcache.0.used_bytes.load(Relaxed), 0);
@@ -52,9 +59,15 @@ fn expiry_and_a_hold_run_out() {
     for key in ["lapses", "touched", "held", "overridden"] {
         store(&cache, Entry { expiry: Expiry::After(SECOND), ..entry(Policy::Set, key, "1") });
     }
-    cache.count("", &[Count { key: "lapses".into(), step: Step::Up(1), initial: None }]).unwrap();
-    assert_eq!(cache.touch("", &["touched".into(), "absent".into()], Expiry::Never).unwrap(), [true, false]);
-    assert_eq!(cache.delete("", &["held".into(), "overridden".into()], SECOND).unwrap(), [true, true]);
+    at_once(cache.count("", vec![Count { key: "lapses".into(), step: Step::Up(1), initial: None }])).unwrap();
+    assert_eq!(
+        at_once(cache.touch("", vec!["touched".into(), "absent".into()], Expiry::Never)).unwrap(),
+        [true, false]
+    );
+    assert_eq!(
+        at_once(cache.delete("", vec!["held".into(), "overridden".into()], SECOND)).unwrap(),
+        [true, true]
+    );
     assert_eq!(store(&cache, entry(Policy::Add, "held", "2")), Stored::No);
     assert_eq!(store(&cache, entry(Policy::Replace, "held", "2")), Stored::No);
     assert_eq!(store(&cache, entry(Policy::Set, "overridden", "2")), Stored::Yes);
@@ -68,10 +81,13 @@ fn expiry_and_a_hold_run_out() {
 fn a_batch_with_an_oversized_part_does_nothing() {
     let cache = memcache(64 << 20).0.for_app(OwnerId(1));
     let sized = |key, size| entry(Policy::Set, key, &"x".repeat(size));
-    assert_eq!(cache.store("", &[sized("a", 1), sized("b", 1_000_001)]).unwrap_err().code, Code::TooLarge);
+    assert_eq!(
+        at_once(cache.store("", vec![sized("a", 1), sized("b", 1_000_001)])).unwrap_err().code,
+        Code::TooLarge
+    );
     assert_eq!(get(&cache, "a"), None);
     assert_eq!(store(&cache, sized("b", 1_000_000)), Stored::Yes);
-    assert_eq!(cache.get("", &vec!["b".into(); 34]).unwrap_err().code, Code::TooLarge);
+    assert_eq!(at_once(cache.get("", vec!["b".into(); 34])).unwrap_err().code, Code::TooLarge);
 }
 
 #[test]
@@ -84,15 +100,18 @@ fn random_operations_agree_with_a_map() {
         let (namespace, key) = (random.choice(["", "a"]).unwrap(), random.choice(&keys).unwrap());
         let (place, number) = ((namespace, key.clone()), random.choice([0, 1, 7, u64::MAX]).unwrap());
         let (known, just_key) = (model.get(&place).copied(), std::slice::from_ref(key));
-        let item = cache.get(namespace, just_key).unwrap().remove(0);
+        let item = at_once(cache.get(namespace, just_key.into())).unwrap().remove(0);
         assert_eq!(
             item.as_ref().map(|item| item.value.to_vec()),
             known.map(|known| known.to_string().into())
         );
         let version = item.map_or(0, |item| item.version);
-        let stores = |policy| cache.store(namespace, &[entry(policy, key, &number.to_string())]).unwrap()[0];
-        let counts =
-            |step, initial| cache.count(namespace, &[Count { key: key.clone(), step, initial }]).unwrap()[0];
+        let stores = |policy| {
+            at_once(cache.store(namespace, vec![entry(policy, key, &number.to_string())])).unwrap()[0]
+        };
+        let counts = |step, initial| {
+            at_once(cache.count(namespace, vec![Count { key: key.clone(), step, initial }])).unwrap()[0]
+        };
         let if_known = |outcome| if known.is_some() { outcome } else { Stored::No };
         let next = match random.u8(..7) {
             0 => (stores(Policy::Add) == Stored::Yes).then_some(number).xor(known),
@@ -116,14 +135,17 @@ fn random_operations_agree_with_a_map() {
                 expected
             }
             _ => {
-                assert_eq!(cache.delete(namespace, just_key, Duration::ZERO).unwrap(), [known.is_some()]);
+                assert_eq!(
+                    at_once(cache.delete(namespace, just_key.into(), Duration::ZERO)).unwrap(),
+                    [known.is_some()]
+                );
                 None
             }
         };
         model.remove(&place);
         model.extend(next.map(|next| (place, next)));
     }
-    assert_eq!(cache.stats().items, model.len() as u64);
+    assert_eq!(cache.stats_here().items, model.len() as u64);
 }
 
 async fn exchange(server: &TextServer, commands: &str) -> String {

@@ -59,18 +59,18 @@ impl TextServer {
         let (cache, now) = (self.cache.clone(), self.cache.shared.clock.now());
         let delay = Duration::from_micros(expiry.time(now).saturating_sub(now).max(0) as u64);
         *self.delayed_flush.lock() = if matches!(expiry, Expiry::Never) || delay.is_zero() {
-            cache.flush();
+            cache.flush_here();
             None
         } else {
             Some(BackgroundTask::spawn(async move {
                 tokio::time::sleep(delay).await;
-                cache.flush();
+                cache.flush_here();
             }))
         };
     }
 
     fn stats(&self) -> String {
-        let (stats, now) = (self.cache.stats(), self.cache.shared.clock.now());
+        let (stats, now) = (self.cache.stats_here(), self.cache.shared.clock.now());
         let figures = [
             ("pid", std::process::id().into()),
             ("uptime", (now - self.started).max(0) as u64 / 1_000_000),

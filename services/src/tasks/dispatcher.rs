@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use gale_machine::Micros;
@@ -14,12 +14,14 @@ use tokio::task::JoinSet;
 use super::AppQueues;
 use super::lane::Lane;
 use super::settings::QueueSettings;
+use super::slots::{Slot, Target};
 use super::store::{Found, Line, PAGE_TASKS, Store};
 use super::task::{Place, Task, Work};
 use crate::background::{Answer, AppContext, Fence, between, later};
 use crate::local_apps::Caller;
 use crate::logs::Level;
 use crate::records::if_at;
+use crate::shares::Hold;
 use crate::{Code, Result};
 
 /// Starting again takes a write.
@@ -35,6 +37,8 @@ struct Dispatcher<'a> {
     running: JoinSet<Attempt>,
     /// The tasks that are running, or whose outcome is not yet stored.
     held: HashSet<String>,
+    /// Of the last task, and so probably of the next.
+    last_target: Target,
 }
 
 struct Attempt {
@@ -42,9 +46,6 @@ struct Attempt {
     began: Micros,
     answer: Answer,
 }
-
-/// One of the app's instances, as taken by a task.
-struct Slot(Arc<AppQueues>);
 
 enum Next {
     LookAgainIn(Duration),
@@ -56,20 +57,20 @@ enum Next {
 pub async fn run(queues: Arc<AppQueues>, name: String, lane: Arc<Lane>) {
     let (context, store) = (&queues.context, Store::new(queues.context.database()));
     let fence_name = format!("queue/{name}");
-    let claim = || Fence::claim(store.0.database.clone(), &fence_name);
-    let Some(fence) = context.persist("claim a queue", claim).await else { return };
-    let (running, held) = Default::default();
+    let claim = || Fence::claim(store.0.database.clone(), &fence_name, &lane.hold);
+    let Some(fence) = context.persist("claim a queue", &lane.hold.winding_down, claim).await else { return };
+    let (running, held, last_target) = Default::default();
     let mut dispatcher =
-        Dispatcher { queues: &queues, name: &name, lane: &lane, store, fence, running, held };
+        Dispatcher { queues: &queues, name: &name, lane: &lane, store, fence, running, held, last_target };
     if dispatcher.serve().await.is_none() {
         lane.abandon();
     }
 }
 
 impl Dispatcher<'_> {
-    /// `None` if it has lost the queue, or the node is stopping.
+    /// `None` if it has lost the queue, or is to give it up.
     async fn serve(&mut self) -> Option<()> {
-        let stopping = self.queues.context.stopping();
+        let stopping = &self.lane.hold.winding_down;
         let mut has_lingered = false;
         while !stopping.is_cancelled() {
             self.lane.begin_look();
@@ -133,7 +134,12 @@ impl Dispatcher<'_> {
         for found in page.found {
             if self.held.insert(found.task.name.clone()) {
                 self.lane.bucket.lock().spend();
-                self.running.spawn(attempt(Slot::take(self.queues), found, settings.target.clone()));
+                self.last_target = match &found.task.work {
+                    Work::Push { target, .. } => target.clone(),
+                    _ => None,
+                };
+                let slot = self.queues.slots.take(settings.target.clone().or(self.last_target.clone()));
+                self.running.spawn(attempt(context.clone(), slot, self.lane.hold.clone(), found));
             }
         }
         if page.next < not_due {
@@ -145,13 +151,10 @@ impl Dispatcher<'_> {
         })
     }
 
-    /// A queue takes no more instances than it leaves free, and all together leave a quarter. So one
-    /// whose handler hangs stops neither the others nor the app's visitors.
     fn room(&self, settings: &QueueSettings) -> u32 {
-        let (own, all) = (self.running.len() as u32, self.queues.running.load(Relaxed));
-        let free = self.queues.instances.saturating_sub(all);
-        let share = (free.saturating_sub(own) / 2).min(free.saturating_sub(self.queues.instances / 4));
-        share.max(u32::from(own == 0)).min(settings.concurrency_max.saturating_sub(own))
+        let (own, target) = (self.running.len() as u32, settings.target.clone().or(self.last_target.clone()));
+        let room = self.queues.slots.room(own, &target, self.queues.context.seats_of(target.as_deref()));
+        room.min(settings.concurrency_max.saturating_sub(own))
     }
 
     async fn next_due(&self, not_due: Place) -> Result<Micros> {
@@ -185,7 +188,9 @@ impl Dispatcher<'_> {
                 self.store.put(task, *version)
             });
         }
-        let outcomes = context.persist("record tasks", || self.fence.commit(&mutations)).await??;
+        let outcomes = context
+            .persist("record tasks", &self.lane.hold.winding_down, || self.fence.commit(&mutations))
+            .await??;
         for ((Attempt { found: Found { task, .. }, answer, .. }, place), outcome) in
             attempts.iter().zip(places).zip(outcomes)
         {
@@ -225,21 +230,20 @@ pub fn report(context: &AppContext, Task { name, queue, executions, .. }: &Task,
     context.log(Level::Error, &text);
 }
 
-async fn attempt(slot: Slot, found: Found, queue_target: Option<String>) -> Attempt {
-    let (context, task) = (&slot.0.context, &found.task);
-    let began = context.now();
-    let (mut request, mut path, mut target) =
-        (Request::post("/"), &format!("/_ah/queue/{}", task.queue), None);
+async fn attempt(context: Arc<AppContext>, slot: Slot, hold: Arc<Hold>, found: Found) -> Attempt {
+    let task = &found.task;
+    let (began, _delivering) = (context.now(), hold.delivering());
+    let (mut request, mut path) = (Request::post("/"), &format!("/_ah/queue/{}", task.queue));
     // A pull task gets here if its queue's mode has been changed.
-    if let Work::Push { method, path: own_path, headers, target: own_target } = &task.work {
+    if let Work::Push { method, path: own_path, headers, .. } = &task.work {
         request =
             headers.iter().fold(request, |request, (name, value)| request.header(name, value.as_bytes()));
-        (request, path, target) = (request.method(&**method), own_path, own_target.as_deref());
+        (request, path) = (request.method(&**method), own_path);
     }
     if !task.payload.is_empty() {
         request = request.header(CONTENT_LENGTH, task.payload.len());
     }
-    let address = (queue_target.as_deref().or(target), &**path);
+    let address = (slot.target.as_deref(), &**path);
     let answer = match describe(task) {
         Ok(headers) => context.deliver(request, address, task.payload.clone(), Caller::Task(headers)).await,
         Err(_) => Answer::NotRun,
@@ -264,17 +268,4 @@ fn describe(task: &Task) -> Result<HeaderMap> {
         Ok((HeaderName::from_static(name), value))
     };
     headers.into_iter().filter_map(|(name, value)| Some((name, value?))).map(parse).collect()
-}
-
-impl Slot {
-    fn take(queues: &Arc<AppQueues>) -> Self {
-        queues.running.fetch_add(1, Relaxed);
-        Self(queues.clone())
-    }
-}
-
-impl Drop for Slot {
-    fn drop(&mut self) {
-        self.0.running.fetch_sub(1, Relaxed);
-    }
 }

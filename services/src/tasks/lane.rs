@@ -1,10 +1,11 @@
-//! What a node remembers of one queue. None of it is needed after a restart.
+//! What its owner remembers of one queue. None of it is needed after a restart.
 //!
 //! Datastore keeps a deleted row for an hour, so reading a busy queue from its start would pass over
 //! millions. A *floor* is a place before which every task has been seen. Reads raise it, and each
 //! write of a task lowers it.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::time::Duration;
 
@@ -14,13 +15,14 @@ use tokio::sync::Notify;
 
 use super::settings::QueueSettings;
 use super::task::Place;
+use crate::shares::Hold;
 
 const FLOORS_MAX: usize = 256;
 /// Timers are too coarse for a bucket that fills faster than this.
 const BUCKET_SECONDS_MIN: f64 = 0.01;
 
-#[derive(Default)]
 pub struct Lane {
+    pub hold: Arc<Hold>,
     /// For the whole queue, and for some of its tags.
     floors: Mutex<HashMap<Option<String>, Place>>,
     one_reader: tokio::sync::Mutex<()>,
@@ -56,6 +58,11 @@ pub struct Bucket {
 }
 
 impl Lane {
+    pub fn under(hold: Arc<Hold>) -> Self {
+        let (floors, one_reader, upcoming, bucket, dispatcher, woken) = Default::default();
+        Self { hold, floors, one_reader, upcoming, bucket, dispatcher, woken }
+    }
+
     /// Call it once a read would find the task.
     pub fn note_task(&self, due: Micros, now: Micros) {
         self.floors.lock().values_mut().for_each(|floor| *floor = Place::first_at(due).min(*floor));
@@ -93,10 +100,14 @@ impl Lane {
         *dispatcher == Presence::Absent
     }
 
-    /// For a dispatcher that leaves tasks which it has read unfinished.
-    pub fn abandon(&self) {
+    pub fn forget_tasks(&self) {
         self.note_task(0, 0);
         self.upcoming.store(0, SeqCst);
+    }
+
+    /// For a dispatcher that leaves tasks which it has read unfinished.
+    pub fn abandon(&self) {
+        self.forget_tasks();
         *self.dispatcher.lock() = Presence::Absent;
     }
 }

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use gale_machine::Micros;
+use serde::{Deserialize, Serialize};
 
 use super::dispatcher::report;
 use super::store::{Found, Line};
@@ -17,6 +18,14 @@ const LEASED_MAX: u32 = 1000;
 const LEASED_BYTES_MAX: usize = 16 << 20;
 const LEASE_DAYS_MAX: u64 = 7;
 
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct LeaseRequest {
+    queue: String,
+    count: u32,
+    duration: Duration,
+    tag: Option<String>,
+}
+
 impl Queues {
     /// The oldest tasks that are due, with this tag if one is given. Each one's place says when its
     /// lease ends.
@@ -27,10 +36,24 @@ impl Queues {
         duration: Duration,
         tag: Option<String>,
     ) -> Result<Vec<Task>> {
-        let settings = self.pull_settings(queue, duration)?;
+        self.pull_settings(queue, duration)?;
         require((1..=LEASED_MAX).contains(&count), || format!("a lease is of 1 to {LEASED_MAX} tasks"))?;
         check_tag(tag.as_deref())?;
-        if self.store.is_paused(&self.store.0.database.reader(None).await?, queue).await? {
+        let request = &LeaseRequest { queue: queue.into(), count, duration, tag };
+        let here = || self.lease_here(request.clone());
+        self.app
+            .context
+            .at_owner(here, |owner, app| async move { owner.lease(app, request.clone()).await })
+            .await
+    }
+
+    /// Only the owner knows where in the queue the tasks begin.
+    pub(crate) async fn lease_here(
+        &self,
+        LeaseRequest { queue, count, duration, tag }: LeaseRequest,
+    ) -> Result<Vec<Task>> {
+        let settings = self.pull_settings(&queue, duration)?;
+        if self.store.is_paused(&self.store.0.database.reader(None).await?, &queue).await? {
             return Ok(Vec::new());
         }
         let queues = self.clone();
@@ -70,7 +93,7 @@ impl Queues {
     ) -> Result<Vec<Task>> {
         let (context, queue) = (&self.app.context, &*settings.name);
         let (lane, line) =
-            (self.app.lane(queue), tag.map_or(Line::Waiting(queue), |tag| Line::Tagged(queue, tag)));
+            (self.app.lane(queue)?, tag.map_or(Line::Waiting(queue), |tag| Line::Tagged(queue, tag)));
         let mut reading = lane.read(tag).await;
         let (now, mut leased, mut leased_bytes) = (context.now(), Vec::new(), 0);
         let (not_due, ends) = (Place::first_at(now + 1), later(now + 1, duration));

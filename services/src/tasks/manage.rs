@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use gale_entities::Mutation;
+use gale_machine::Micros;
 
 use super::store::{Found, Line, PAGE_TASKS, Tally};
 use super::task::{Place, Task, check_name};
@@ -66,7 +67,7 @@ impl Queues {
     /// Tasks that are running go on to their end.
     pub async fn set_paused(&self, queue: &str, is_paused: bool) -> Result<()> {
         self.check_known(queue).await?;
-        (self.store.set_paused(queue, is_paused).await, self.app.wake(queue)).0
+        (self.store.set_paused(queue, is_paused).await, self.app.note_task(queue, Micros::MAX)).0
     }
 
     /// Gives, for each name, whether there was such a task.

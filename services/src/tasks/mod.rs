@@ -4,7 +4,9 @@ mod dispatcher;
 mod lane;
 mod leases;
 mod manage;
+mod news;
 mod settings;
+mod slots;
 mod store;
 mod task;
 #[cfg(test)]
@@ -13,16 +15,15 @@ mod usage;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 
 use gale_entities::Enclosure;
-use gale_machine::Micros;
 use parking_lot::{Mutex, RwLock};
 
 use crate::background::AppContext;
 use crate::error::{quoted, require, to_the_end};
 use crate::{Code, Result};
 use lane::Lane;
+pub(crate) use leases::LeaseRequest;
 pub use manage::{QueueStatus, Selection};
 pub use settings::{DEFAULT_QUEUE, QueueSettings, QueueTable, check_queue_name, check_target};
 pub use store::Tally;
@@ -38,10 +39,10 @@ pub struct AppQueues {
     context: Arc<AppContext>,
     table: RwLock<Arc<QueueTable>>,
     lanes: Mutex<HashMap<String, Arc<Lane>>>,
-    /// How many instances the app may run at once.
-    instances: u32,
-    /// How many of them its tasks have.
-    running: AtomicU32,
+    unsent: Mutex<news::Unsent>,
+    /// The hold under which it last looked for stored tasks.
+    resumed_under: Mutex<Option<u32>>,
+    slots: Arc<slots::Slots>,
     usage: usage::Usage,
 }
 
@@ -53,24 +54,54 @@ pub struct Queues {
 }
 
 impl AppQueues {
-    pub fn new(context: Arc<AppContext>, instances: u32) -> Arc<Self> {
-        let (table, lanes, running, usage) = Default::default();
-        Arc::new(Self { context, table, lanes, instances, running, usage })
+    /// `sandboxes` is how many the app may run at once on a node.
+    pub fn new(context: Arc<AppContext>, sandboxes: u32) -> Arc<Self> {
+        let (table, lanes, unsent, resumed_under, usage) = Default::default();
+        Arc::new(Self {
+            context,
+            table,
+            lanes,
+            unsent,
+            resumed_under,
+            slots: slots::Slots::of(sandboxes),
+            usage,
+        })
     }
 
-    /// Gives true if that is a change, which [`resume`](Self::resume) must follow.
-    pub fn configure(&self, table: QueueTable) -> bool {
+    /// [`resume`](Self::resume) must follow.
+    pub fn configure(&self, table: QueueTable) {
         let table = Arc::new(table);
-        std::mem::replace(&mut *self.table.write(), table.clone()) != table
+        if std::mem::replace(&mut *self.table.write(), table.clone()) != table {
+            *self.resumed_under.lock() = None;
+        }
     }
 
-    /// Starts on the tasks that are stored.
+    /// Starts on the tasks that are stored, if this node has become their owner or the queues have changed.
     pub fn resume(self: &Arc<Self>) {
-        let queues = self.clone();
-        self.context.spawn(async move {
+        let number = self.context.hold().ok().map(|hold| hold.number);
+        if std::mem::replace(&mut *self.resumed_under.lock(), number) != number {
+            self.look_again();
+        }
+        if number.is_none() {
+            self.lanes.lock().clear();
+        }
+    }
+
+    /// Finds the tasks of which the owner was never told, if that is this node.
+    pub fn look_again(self: &Arc<Self>) {
+        let Ok(hold) = self.context.hold() else { return };
+        let (queues, stopping) = (self.clone(), hold.winding_down.clone());
+        self.context.spawn(&hold, async move {
             let store = Store::new(queues.context.database());
-            let names = queues.context.persist("find the tasks", || store.queues_with(Line::Waiting)).await;
-            names.iter().flatten().for_each(|name| queues.wake(name));
+            let names = queues
+                .context
+                .persist("find the tasks", &stopping, || store.queues_with(Line::Waiting))
+                .await;
+            for name in names.iter().flatten() {
+                let Ok(lane) = queues.lane(name) else { return };
+                lane.forget_tasks();
+                queues.wake(name, lane);
+            }
         });
     }
 
@@ -93,20 +124,18 @@ impl AppQueues {
         })
     }
 
-    fn lane(&self, queue: &str) -> Arc<Lane> {
-        self.lanes.lock().entry(queue.into()).or_default().clone()
+    /// Only the owner has one, and what it knew under an earlier hold no longer counts.
+    fn lane(&self, queue: &str) -> Result<Arc<Lane>> {
+        let (hold, mut lanes) = (self.context.hold()?, self.lanes.lock());
+        if let Some(lane) = lanes.get(queue).filter(|lane| lane.hold.number >= hold.number) {
+            return Ok(lane.clone());
+        }
+        Ok(lanes.entry(queue.into()).insert_entry(Lane::under(hold).into()).get().clone())
     }
 
-    /// Call it once a read would find the task, or if it may have been written.
-    fn note_task(self: &Arc<Self>, queue: &str, due: Micros) {
-        self.lane(queue).note_task(due, self.context.now());
-        self.wake(queue);
-    }
-
-    fn wake(self: &Arc<Self>, queue: &str) {
-        let lane = self.lane(queue);
+    fn wake(self: &Arc<Self>, queue: &str, lane: Arc<Lane>) {
         if self.table().get(queue).is_some_and(|queue| !queue.is_pull) && lane.summon() {
-            self.context.spawn(dispatcher::run(self.clone(), queue.into(), lane));
+            self.context.spawn(&lane.hold.clone(), dispatcher::run(self.clone(), queue.into(), lane));
         }
     }
 }

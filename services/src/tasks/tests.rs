@@ -7,7 +7,7 @@ use super::*;
 use crate::RetryPolicy;
 use crate::background::testing::{OWNER, Rig, until};
 
-const INSTANCES: u32 = 16;
+const SANDBOXES: u32 = 16;
 const MILLISECOND: Duration = Duration::from_millis(1);
 const DAY: Duration = Duration::from_hours(24);
 
@@ -18,7 +18,7 @@ fn fast(name: &str) -> QueueSettings {
 }
 
 fn open(rig: &Rig, queues: impl Into<Vec<QueueSettings>>) -> Queues {
-    let app = AppQueues::new(rig.context(), INSTANCES);
+    let app = AppQueues::new(rig.context(), SANDBOXES);
     app.configure(QueueTable { storage_bytes_max: None, queues: queues.into() });
     app.resume();
     app.open()

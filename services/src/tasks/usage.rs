@@ -10,6 +10,8 @@ use crate::{Code, Result};
 
 /// Measuring reads every task's index row, so it gets a small share of the time.
 const REST_PER_MEASURING: u32 = 10;
+/// In a cluster, where an estimate lacks what the other nodes add.
+const STALE_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Usage {
@@ -41,10 +43,12 @@ impl Queues {
         let mut known = estimate.lock().await;
         let freed_bytes = freed_bytes.swap(0, Relaxed);
         known.iter_mut().for_each(|known| known.bytes = known.bytes.saturating_sub(freed_bytes));
+        let shows_room = |known: &Estimate| {
+            known.bytes + size_bytes <= bytes_max
+                && (self.app.context.is_alone() || clock.elapsed() < known.fresh_until + STALE_AFTER)
+        };
         let estimate = match &mut *known {
-            Some(known) if known.bytes + size_bytes <= bytes_max || clock.elapsed() < known.fresh_until => {
-                known
-            }
+            Some(known) if shows_room(known) || clock.elapsed() < known.fresh_until => known,
             stale => {
                 let began = clock.elapsed();
                 let bytes =

@@ -32,7 +32,7 @@ pub const LOGOUT_PATH: &str = "/_ah/logout";
 /// It must fit in a cookie, with the rest of a sign-in. A longer one becomes `/`.
 pub const DESTINATION_BYTES_MAX: usize = 2000;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct User {
     /// The same in every app, and for as long as the account exists.
     pub id: String,

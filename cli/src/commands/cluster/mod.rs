@@ -33,7 +33,7 @@ enum Action {
         #[arg(long)]
         json: bool,
     },
-    /// Move a node's tablets and chunks to the others, and wait until it can be stopped for good
+    /// Move a node's instances, tablets and chunks to the others, and wait until it can be stopped for good
     Drain {
         /// Its --node-listen address, or its id
         #[arg(value_name = "NODE")]
@@ -78,7 +78,7 @@ async fn drain(client: &Client, name: &str, is_draining: bool) -> Result<()> {
     let node = super::serve::parse_address(name).map_or_else(|_| name.into(), |address| address.to_string());
     let id = client.drain(&Drain { node, is_draining }).await?;
     if !is_draining {
-        println!("{name} takes tablets and chunks again");
+        println!("{name} takes work again");
         return Ok(());
     }
     eprintln!("Draining {name}. If you stop waiting, that goes on");

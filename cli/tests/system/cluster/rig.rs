@@ -62,7 +62,8 @@ impl Rig {
         let mut command = machine.command(GALE);
         let listeners = "--listen 0.0.0.0:8080 --admin-listen 0.0.0.0:8000 --api-listen 0.0.0.0:8081";
         command.args(["serve", "--config", "gale.toml"]).args(listeners.split(' ')).arg("--data").arg(data);
-        command.current_dir(&self.home);
+        // So that the same load fills a node on any machine.
+        command.current_dir(&self.home).env("TOKIO_WORKER_THREADS", "2");
         command
     }
 
@@ -91,6 +92,12 @@ impl Rig {
 
     pub async fn kill(&mut self, node: usize) {
         self.nodes[node].process.take().unwrap().kill().await.unwrap();
+    }
+
+    /// As a service manager would.
+    pub async fn stop(&mut self, node: usize) {
+        self.signal(node, Signal::TERM);
+        assert!(self.nodes[node].process.take().unwrap().wait().await.unwrap().success());
     }
 
     pub fn signal(&self, node: usize, signal: Signal) {

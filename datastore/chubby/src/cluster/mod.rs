@@ -114,6 +114,11 @@ impl Cluster {
         self.shared.tenure.borrow().clone().ok_or(Error::SessionEnded)
     }
 
+    /// False as soon as the lease is in doubt, as it is while the cell does not answer.
+    pub fn is_member(&self) -> bool {
+        self.tenure().is_ok_and(|tenure| tenure.session.is_held())
+    }
+
     /// Runs `work` anew in each tenure, and drops it at the tenure's end.
     pub fn in_each_tenure<F>(&self, work: impl Fn(Arc<Tenure>) -> F + Send + 'static) -> BackgroundTask
     where

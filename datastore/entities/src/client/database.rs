@@ -4,6 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use gale_machine::Micros;
+use gale_network::Address;
 
 use super::route::{Route, unless_moved};
 use crate::timeline::Snapshot;
@@ -18,6 +19,11 @@ impl Database {
     pub fn sibling(&self, name: &str) -> Result<Self> {
         limits::check_database_name(name)?;
         Ok(self.0.node.database(self.0.name.owner, name))
+    }
+
+    /// The node that coordinates it, if it has been used since the last call.
+    pub fn take_last_place(&self) -> Option<Address> {
+        self.0.last_place.lock().take()
     }
 
     /// Reads the database as it is by the first read, or as it was at a time in the last hour.

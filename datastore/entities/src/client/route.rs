@@ -16,6 +16,8 @@ pub struct Route {
     pub(super) node: Arc<Node>,
     pub name: DatabaseName,
     local: Mutex<Option<Arc<Coordinator>>>,
+    /// Where the last call went.
+    pub last_place: Mutex<Option<Address>>,
 }
 
 /// The node that was last known to coordinate a database.
@@ -27,7 +29,7 @@ pub struct Destination {
 
 impl Route {
     pub(super) fn new(node: Arc<Node>, name: DatabaseName) -> Self {
-        Self { node, name, local: Mutex::default() }
+        Self { node, name, local: Mutex::default(), last_place: Mutex::default() }
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -39,6 +41,9 @@ impl Route {
         let mut local = self.local.lock();
         if !local.as_ref().is_some_and(|coordinator| coordinator.owner.home.is_held()) {
             *local = self.node.owners.coordinator(&self.name).ok();
+        }
+        if local.is_some() {
+            *self.last_place.lock() = Some(self.cluster().network().address());
         }
         local.clone()
     }
@@ -76,6 +81,7 @@ impl Route {
             gale_bigtable::Error::Elsewhere(cause) => Error::Moved(cause),
             other => other.into(),
         })?;
+        *self.last_place.lock() = Some(address);
         Ok(Destination {
             address,
             service: self.cluster().network().reach(address)?,

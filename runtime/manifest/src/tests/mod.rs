@@ -1,6 +1,7 @@
 //! Tests through the public interface.
 
 mod background;
+mod dispatch;
 mod files;
 mod indexes;
 mod limits;

@@ -10,7 +10,7 @@ fn runtime_alone_gives_the_defaults() {
     let manifest = parse("");
     assert_eq!(manifest.service, "default");
     assert_eq!(manifest.request_timeout, Duration::from_secs(60));
-    assert_eq!(manifest.memory_bytes, 384 << 20);
+    assert_eq!(manifest.scaling.memory_bytes, 384 << 20);
     assert_eq!((manifest.entrypoint, manifest.instance_reuse), (None, None));
     assert_eq!((manifest.warnings, manifest.obstacles), (vec![], vec![]));
 }
@@ -45,7 +45,7 @@ fn unknown_key_names_its_line_and_the_nearest_key() {
 #[test]
 fn app_engine_keys_without_effect_are_warnings() {
     let manifest = parse(
-        "inbound_services: [warmup]
+        "inbound_services: [warmup, rest]
 threadsafe: yes
 automatic_scaling: {max_idle_instances: automatic, min_num_instances: 1, min_instances: '2'}
 handlers:
@@ -131,8 +131,16 @@ fn memory_follows_the_class_or_the_scaling_default() {
         ("manual_scaling: {instances: 1}", 768),
         ("instance_class: B4\nbasic_scaling: {max_instances: 1, idle_timeout: 5m}", 1536),
     ] {
-        assert_eq!(parse(body).memory_bytes, mib << 20, "{body}");
+        assert_eq!(parse(body).scaling.memory_bytes, mib << 20, "{body}");
     }
+}
+
+#[test]
+fn the_cap_on_instances_gives_way_to_a_floor_and_zero_is_none() {
+    let cap = |keys| parse(&format!("automatic_scaling: {{{keys}}}")).scaling.instances_max;
+    assert_eq!(["", "min_instances: 30", "max_instances: 0"].map(cap), [20, 30, u32::MAX]);
+    let patient = parse("automatic_scaling: {max_pending_latency: 15s}");
+    assert_eq!((patient.scaling.pending_max.as_secs(), lines(&patient.warnings)), (5, vec![2]));
 }
 
 #[test]
@@ -147,6 +155,11 @@ fn scaling_is_checked_as_on_app_engine() {
         ("automatic_scaling: {min_instances: 3, max_instances: 2}", "at most"),
         ("automatic_scaling: {min_idle_instances: -1}", "whole number"),
         ("automatic_scaling: {max_pending_latency: fast}", "a time"),
+        ("automatic_scaling: {min_idle_instances: 3, max_instances: 2}", "at most `max_instances`"),
+        ("automatic_scaling: {min_idle_instances: 3, max_idle_instances: 2}", "at most `max_idle_instances`"),
+        ("automatic_scaling: {min_pending_latency: 2s, max_pending_latency: 1s}", "at most `max_pending"),
+        ("basic_scaling: {max_instances: 1, idle_timeout: 0}", "at least `1s`"),
+        ("manual_scaling: {instances: 1001}", "at most 1000"),
         ("basic_scaling: {idle_timeout: 5m}", "`max_instances` is missing"),
         ("manual_scaling: {instances: 0}", "at least 1"),
         ("inbound_services: [email]", "`mail`"),

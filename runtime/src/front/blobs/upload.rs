@@ -47,29 +47,34 @@ impl FrontEnd {
         let receive = async {
             let (mut upload, boundary) = Upload::begin(visit, token, &head, size_bytes).await?;
             head.uri = success_uri(&head.uri, &upload.ticket).ok_or(Problem::NotFound)?;
+            // `dispatch.yaml` may give that path to another service.
+            let version = self.find_version(&mut head)?;
+            let loaded = version.load(&self.platform).await.map_err(|error| visit.unavailable(&error))?;
             // Before the files, so that nothing is stored for someone whom the handler keeps out.
             let path = percent_decode_str(head.uri.path()).decode_utf8_lossy();
-            let user = match self.admit(visit, &path, &head).await? {
+            let user = match self
+                .admit(&Visit { version: &version, loaded: &loaded, ..*visit }, &path, &head)
+                .await?
+            {
                 Admission::To(Route::App { .. }, user) => user,
                 Admission::To(Route::Static { .. }, _) => return Err(Problem::StaticMethod),
                 Admission::Redirected(response) => return Ok(Err(response)),
             };
             is_sending = true;
-            upload.read(visit, &mut body, boundary).await.map(|()| Ok((upload, user)))
+            upload.read(visit, &mut body, boundary).await.map(|()| Ok((upload, user, version, loaded)))
         };
         let received = timeout(self.platform.config.request_timeout, receive).await;
         if is_sending {
             let _ = timeout(IGNORE_BODY_FOR, async { while let Some(Ok(_)) = body.frame().await {} }).await;
         }
-        let (upload, user) = match received.map_err(|_| Problem::BodyIncomplete)?? {
+        let (upload, user, version, loaded) = match received.map_err(|_| Problem::BodyIncomplete)?? {
             Ok(received) => received,
             Err(redirect) => return Ok(*redirect),
         };
 
         // The app must hear of the blobs, even if the client leaves now.
         let front_end = self.itself.upgrade().expect("it is serving this request");
-        let (id, version, loaded) = (visit.id, visit.version.clone(), visit.loaded.clone());
-        let mut client = Client::clone(visit.client);
+        let (id, mut client) = (visit.id, Client::clone(visit.client));
         client.has_uploaded = true;
         let hand_over = async move {
             let visit =

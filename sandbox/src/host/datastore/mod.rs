@@ -1,4 +1,4 @@
-//! `gale:platform/datastore`, on the databases of the instance's app.
+//! `gale:platform/datastore`, on the databases of the sandbox's app.
 
 mod packing;
 mod queries;

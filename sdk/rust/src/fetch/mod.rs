@@ -31,7 +31,7 @@ pub use response::Response;
 const TIMEOUT_DEFAULT: Duration = Duration::from_secs(10);
 const TIMEOUT_MAX: Duration = Duration::from_secs(60);
 const REDIRECTS_MAX: usize = 5;
-/// Each holds a few of the instance's 1,024 handles.
+/// Each holds a few of the sandbox's 1,024 handles.
 const AT_ONCE_MAX: usize = 64;
 
 /// Awaiting it sends it.
@@ -48,6 +48,19 @@ pub struct Request {
     truncates: bool,
     /// The first thing that was wrong with it.
     mistake: Option<Error>,
+}
+
+/// Where one of this app's services answers, with no `/` at the end. A request to it stays inside Gale.
+///
+/// ```no_run
+/// # async fn example() -> gale::Result<()> {
+/// use gale::fetch;
+///
+/// let total: u64 = fetch::get(fetch::service_url("billing") + "/total").await?.json()?;
+/// # Ok(()) }
+/// ```
+pub fn service_url(service: &str) -> String {
+    crate::env("GAE_URL").unwrap_or_default().replacen("://", &format!("://{service}-dot-"), 1)
 }
 
 pub fn get(url: impl Into<String>) -> Request {

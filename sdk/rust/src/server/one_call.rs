@@ -91,7 +91,7 @@ fn starts_with(block: &[u8], start: &[u8]) -> bool {
             .all(|(word, expected)| u64::from_ne_bytes(*word) == u64::from_ne_bytes(*expected))
 }
 
-/// Leaks the text, so that copying its headers costs no allocation. An instance meets few of them.
+/// Leaks the text, so that copying its headers costs no allocation. A sandbox meets few of them.
 fn parse_constant(block: &[u8]) -> (&'static [u8], HeaderMap) {
     let size = lines(block).map(|(name, value)| name.len() + value.len() + 2).sum::<usize>() + 1;
     let start: &'static [u8] = block[..size].to_vec().leak();

@@ -6,6 +6,7 @@ use gale_machine::Clock;
 
 use super::*;
 use crate::background::testing::{Rig, until};
+use crate::shares::Grant;
 
 const MOMENT: Duration = Duration::from_millis(5);
 const HOUR: Duration = Duration::from_hours(1);
@@ -120,11 +121,44 @@ async fn only_the_newest_owner_runs_a_job() {
     let rig = rig().await;
     let old = open(&rig, job("every day 09:00")).await;
     let new = open(&rig, job("every day 09:00")).await;
-    until(async || new.fence.initialized()).await;
+    until(async || new.table.lock().ownership.as_ref().unwrap().fence.initialized()).await;
     rig.clock.advance(MOMENT);
     let call = rig.call().await;
     until(async || Arc::strong_count(&old) == 1).await;
     call.answer(200);
     until_next_is(&new, "05 09:00").await;
     assert!(rig.calls_left().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_share_is_let_go_only_once_its_run_is_recorded() {
+    let rig = rig().await;
+    let cron = open(&rig, job("every day 09:00")).await;
+    rig.clock.advance(MOMENT);
+    let call = rig.call().await;
+    rig.shares.follow(&[Grant { is_ending: true, ..rig.grant }]);
+    tokio::task::yield_now().await;
+    assert_eq!((rig.shares.busy(), rig.shares.released()), (vec![0], vec![]));
+    call.answer(200);
+    rig.shares.until_released().await;
+    assert_eq!(rig.shares.released(), [(0, rig.grant.serial)]);
+
+    rig.shares.follow(&[Grant { serial: 2, ..rig.grant }]);
+    cron.resume();
+    until_next_is(&cron, "05 09:00").await;
+    assert!(rig.calls_left().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_run_ends_with_its_share_and_the_next_owner_makes_up_for_it() {
+    let rig = rig().await;
+    let cron = open(&rig, job("every day 09:00")).await;
+    rig.clock.advance(MOMENT);
+    let _cut_off = rig.call().await;
+    rig.shares.follow(&[]);
+    until(async || cron.running_here().is_empty()).await;
+    rig.shares.follow(&[Grant { serial: 2, ..rig.grant }]);
+    cron.resume();
+    rig.call().await.answer(200);
+    until_next_is(&cron, "05 09:00").await;
 }

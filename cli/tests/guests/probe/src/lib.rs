@@ -4,6 +4,7 @@ mod blobs;
 mod cache;
 mod data;
 mod queries;
+mod scaling;
 mod services;
 mod tasks;
 mod writes;
@@ -45,6 +46,7 @@ fn app() -> Router {
         .route("/log/{text}", get(async |Path(text): Path<String>| log::warn!("{text}")))
         .route("/random", get(random))
         .nest("/cache", cache::routes())
+        .merge(scaling::routes())
         .merge(services::routes())
         .merge(tasks::routes())
         .nest("/blobs", blobs::routes())

@@ -1,0 +1,103 @@
+//! The node's one engine, with everything that a guest may import linked once.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use gale_machine::blocking;
+use gale_services::child::Child;
+use wasmtime::component::Linker;
+
+use crate::code_cache::CodeCache;
+use crate::host::{self, Host};
+use crate::pool::Pool;
+use crate::ticker::Ticker;
+use crate::{Code, LoadError, Services, Tenant, compiler, engine};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The threads that run guests.
+    pub cores: usize,
+    pub sandboxes: u32,
+    pub app_sandboxes: u32,
+    /// How many of an app's requests may wait for a sandbox.
+    pub app_queue: usize,
+    pub memory_bytes: usize,
+    pub app_memory_bytes: usize,
+    /// It must call [`compile_standard_input`](crate::compile_standard_input).
+    pub compiler: Child,
+}
+
+pub struct Sandboxes {
+    settings: Settings,
+    linker: Linker<Host>,
+    pool: Arc<Pool>,
+    cache: Arc<CodeCache>,
+    /// Held while the cache changes, and so by the one compilation that may run at a time.
+    compiling: tokio::sync::Mutex<()>,
+}
+
+impl Sandboxes {
+    /// Compiled code goes in `code_folder`, and its index in `code_index`. Both may be lost.
+    pub fn new(settings: Settings, code_folder: PathBuf, code_index: sled::Tree) -> Result<Self, LoadError> {
+        let start = || -> wasmtime::Result<Self> {
+            let engine = engine::for_running(settings.sandboxes)?;
+            Ok(Self {
+                linker: host::linker(&engine)?,
+                pool: Arc::new(Pool::new(&settings, Ticker::start(engine.clone())?)),
+                cache: Arc::new(CodeCache::new(engine, code_folder, code_index)),
+                compiling: ().into(),
+                settings,
+            })
+        };
+        start().map_err(|error| LoadError::Unavailable(format!("cannot start the sandbox: {error:#}")))
+    }
+
+    pub fn tenant(&self, services: Services) -> Arc<Tenant> {
+        Arc::new(Tenant::new(self.pool.clone(), &self.settings, services))
+    }
+
+    /// Loads the component whose contents have this digest, in hexadecimal. It awaits `wasm` only
+    /// if it has to compile it.
+    pub async fn load<E: From<LoadError>>(
+        &self,
+        digest: &str,
+        wasm: impl Future<Output = Result<bytes::Bytes, E>>,
+    ) -> Result<Code, E> {
+        let cached = || {
+            let (cache, digest) = (self.cache.clone(), digest.to_owned());
+            blocking(move || cache.load(&digest))
+        };
+        if let Some(component) = cached().await {
+            return Ok(Code::link(&self.linker, &component)?);
+        }
+        let _compiling = self.compiling.lock().await;
+        let component = match cached().await {
+            Some(component) => component,
+            None => {
+                let machine_code = compiler::compile(&self.settings.compiler, &wasm.await?).await?;
+                let (cache, digest) = (self.cache.clone(), digest.to_owned());
+                let stored = blocking(move || cache.store(&digest, &machine_code)).await;
+                stored
+                    .map_err(|error| LoadError::Rejected(format!("it does not fit the sandbox: {error:#}")))?
+            }
+        };
+        Ok(Code::link(&self.linker, &component)?)
+    }
+
+    /// Whether [`load`](Self::load) would be spared the compiling.
+    pub fn has_code(&self, digest: &str) -> bool {
+        self.cache.has(digest)
+    }
+
+    pub async fn forget_code_except(&self, digests: HashSet<String>) {
+        let _compiling = self.compiling.lock().await;
+        let cache = self.cache.clone();
+        blocking(move || cache.retain(|digest| digests.contains(digest))).await;
+    }
+
+    pub fn evict_sandboxes_idle_for(&self, time: Duration) {
+        self.pool.evict_idle_for(time);
+    }
+}
