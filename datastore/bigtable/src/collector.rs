@@ -9,6 +9,8 @@ use crate::{Column, Retention, Schema};
 pub struct Collector<'a> {
     schema: &'a Schema,
     now: Micros,
+    /// Reads at this time must go on working, however long ago it is.
+    pinned: Micros,
     /// No older SSTable is left out, so a deletion has nothing more to hide.
     is_major: bool,
     previous: Vec<u8>,
@@ -20,10 +22,11 @@ pub struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(schema: &'a Schema, now: Micros, is_major: bool) -> Self {
+    pub fn new(schema: &'a Schema, now: Micros, pinned: Micros, is_major: bool) -> Self {
         Self {
             schema,
             now,
+            pinned,
             is_major,
             previous: vec![],
             row_deleted_through: 0,
@@ -80,7 +83,7 @@ impl<'a> Collector<'a> {
             None => (false, false),
             Some(Retention::Newest) => (true, false),
             Some(Retention::MaxAge(age)) => (is_within(age), true),
-            Some(Retention::Snapshots(window)) if is_within(window) => (true, true),
+            Some(Retention::Snapshots(window)) if is_within(window) || cell.timestamp() > self.pinned => (true, true),
             Some(Retention::Snapshots(_)) => (!(self.is_major && cell.value().is_empty()), false),
         };
         self.older_versions_needed = older_versions_needed;

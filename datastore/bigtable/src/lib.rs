@@ -15,6 +15,7 @@ mod log;
 mod master;
 mod memtable;
 mod merge;
+mod pins;
 mod protocol;
 mod read;
 mod record;

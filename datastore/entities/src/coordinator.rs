@@ -13,7 +13,7 @@ use crate::limits::{self, KEYS_PER_LOOKUP_MAX};
 use crate::locks::Locks;
 use crate::owner::{Owner, SERVICES_DATABASE};
 use crate::query::RecentAnswers;
-use crate::rows::{Layout, Mark, VERSIONS};
+use crate::rows::{Layout, Mark, VERSIONS, horizon};
 use crate::timeline::{Snapshot, Timeline};
 use crate::write::{Commit, Ids};
 use crate::{Committed, Error, Id, Key, Mutation, Result};
@@ -86,10 +86,23 @@ impl Coordinator {
         let timeline = self.timeline().await?;
         let snapshot = match time {
             None => timeline.present(self.now()).await,
-            Some(time) => Box::pin(timeline.at(time, self.now())).await,
+            Some(time) => {
+                self.check_readable(time).await?;
+                Box::pin(timeline.at(time, self.now())).await
+            }
         };
         self.owner.confirm().await?;
         snapshot
+    }
+
+    pub async fn check_readable(&self, time: Micros) -> Result<()> {
+        if time >= horizon(self.now()) {
+            return Ok(());
+        }
+        let pins = Box::pin(self.table.pins(&Layout::owner_prefix(self.owner.id))).await?;
+        require(pins.iter().any(|(_, pinned)| *pinned == time), || {
+            "the read time is over an hour ago, and older versions are not kept".into()
+        })
     }
 
     /// After an error the mutations can be tried again elsewhere.

@@ -54,7 +54,7 @@ pub enum Tag {
     ReservedId = b'R',
 }
 
-/// The oldest time that can be read.
+/// The oldest time that can be read without a pin.
 pub fn horizon(now: Micros) -> Micros {
     now - SNAPSHOT_WINDOW.as_micros() as Micros
 }

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use crate::error::require;
-use crate::rows::horizon;
 use crate::{Error, Result};
 
 /// How far ahead of a commit the ceiling is set, so that few commits have to raise it.
@@ -101,7 +100,6 @@ impl Timeline {
     }
 
     pub async fn at(&self, time: Micros, now: Micros) -> Result<Snapshot> {
-        check_readable(time, now)?;
         let ahead = time.saturating_sub(now.max(self.state.lock().issued_through));
         require(ahead <= CLOCK_SKEW_MAX, || "the read time is in the future".into())?;
         wait_out(ahead).await;
@@ -123,12 +121,6 @@ impl Timeline {
         }
         Ok(())
     }
-}
-
-pub fn check_readable(time: Micros, now: Micros) -> Result<()> {
-    require(time >= horizon(now), || {
-        "the read time is over an hour ago, and older versions are not kept".into()
-    })
 }
 
 async fn wait_out(span: Micros) {

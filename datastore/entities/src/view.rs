@@ -11,7 +11,7 @@ use crate::index::Removals;
 use crate::limits::{self, ANSWER_BYTES, KEYS_PER_LOOKUP_MAX};
 use crate::locks::{Holder, Mode};
 use crate::query::{self, Plan};
-use crate::timeline::{Snapshot, check_readable};
+use crate::timeline::Snapshot;
 use crate::{
     Aggregates, Aggregation, Error, IndexDefinition, Key, MissingIndexes, Query, Result, Results, Versioned,
 };
@@ -169,7 +169,7 @@ impl<'a> View<'a> {
     async fn confirm<T>(&self, outcome: Result<T>) -> Result<T> {
         self.coordinator.owner.confirm().await?;
         match self.basis {
-            Basis::Snapshot(snapshot) => check_readable(snapshot.time, self.coordinator.now())?,
+            Basis::Snapshot(snapshot) => self.coordinator.check_readable(snapshot.time).await?,
             Basis::Locking(holder, _, removals) => {
                 holder.touch()?;
                 holder.check()?;

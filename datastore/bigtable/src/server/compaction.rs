@@ -13,7 +13,7 @@ use crate::collector::Collector;
 use crate::merge::{Merge, Source};
 use crate::sstable::{Amount, Sstable, SstableWriter};
 use crate::tablet::{Layers, Tablet};
-use crate::{Error, Result};
+use crate::{Error, Result, pins};
 
 /// Merging fewer SSTables at a time writes the data more often; more makes reads slower.
 const MERGE_WIDTH_MIN: usize = 4;
@@ -43,9 +43,16 @@ pub async fn merge(server: &Server, tablet: &Tablet) -> Result<bool> {
         (tablet.layers().sstables.clone(), tablet.published.lock().await.record.shared.clone());
     let small_bytes = server.settings.memtable_bytes as u64 / 16;
     let sizes: Vec<u64> = sstables.iter().map(|sstable| sstable.size_bytes().max(small_bytes)).collect();
-    let is_all_worthwhile = || !shared.is_empty() || has_much_perished(&sstables, server.now());
-    let Some(run) = choose_run(&sizes).or_else(|| is_all_worthwhile().then_some(0..sstables.len())) else {
-        return Ok(false);
+    let run = match choose_run(&sizes) {
+        Some(run) => run,
+        None if !shared.is_empty() => 0..sstables.len(),
+        // What a pin keeps would be merged again and again.
+        None if has_much_perished(&sstables, server.now())
+            && has_much_perished(&sstables, server.now().min(earliest_pin(server, tablet).await)) =>
+        {
+            0..sstables.len()
+        }
+        None => return Ok(false),
     };
     let (is_major, inputs) = (run.end == sstables.len(), &sstables[run]);
     // Finding out by trying would leave the commit log no room.
@@ -92,6 +99,12 @@ fn has_much_perished(sstables: &[Arc<Sstable>], now: Micros) -> bool {
     perished.cells * PERISHED_SHARE > all.cells || perished.bytes * PERISHED_SHARE > all.bytes
 }
 
+/// If Chubby does not answer, any time may be pinned.
+async fn earliest_pin(server: &Server, tablet: &Tablet) -> Micros {
+    let earliest = pins::earliest(&**server.gfs.cluster().cell(), &tablet.schema, &tablet.rows);
+    earliest.await.unwrap_or(Micros::MIN)
+}
+
 pub async fn write(
     server: &Server,
     tablet: &Tablet,
@@ -101,7 +114,9 @@ pub async fn write(
 ) -> Result<(Arc<Sstable>, Unpublished)> {
     let unpublished = server.begin_sstable();
     let path = Sstable::path_of(unpublished.id);
-    let mut collector = Collector::new(&tablet.schema, server.now(), is_major);
+    // In this order, so that a pin that comes too late to be seen is within the window.
+    let (now, pinned) = (server.now(), earliest_pin(server, tablet).await);
+    let mut collector = Collector::new(&tablet.schema, now, pinned, is_major);
     let written = async {
         let mut writer =
             SstableWriter::new(server.gfs.create(&path, Some(&server.tenure.sequencer), urgency).await?);

@@ -7,6 +7,7 @@ use gale_machine::Micros;
 use gale_network::Address;
 
 use super::route::{Route, unless_moved};
+use crate::rows::Layout;
 use crate::timeline::Snapshot;
 use crate::{Committed, Key, Mutation, Reader, Result, Transaction, limits};
 
@@ -26,7 +27,7 @@ impl Database {
         self.0.last_place.lock().take()
     }
 
-    /// Reads the database as it is by the first read, or as it was at a time in the last hour.
+    /// Reads the database as it is by the first read, or as it was at a time that is pinned or in the last hour.
     pub async fn reader(&self, time: Option<Micros>) -> Result<Reader<'_>> {
         if let Some(coordinator) = self.0.local()
             && let Some(snapshot) = unless_moved(coordinator.snapshot(time).await)
@@ -66,6 +67,26 @@ impl Database {
     /// Keeps these keys' ids from ever being chosen.
     pub async fn reserve_ids(&self, keys: &[Key]) -> Result<()> {
         self.0.call_repeatable(|to| async move { to.service.reserve_ids(to.name, keys.into()).await }).await
+    }
+
+    /// Gives the present, which then stays readable until [`unpin`](Self::unpin). If the name is
+    /// taken, it gives the time that has it. All of an owner's databases share the names.
+    pub async fn pin(&self, name: &str) -> Result<Micros> {
+        let now = self.snapshot(None).await?.time;
+        Ok(self.0.node.owners.table.pin(&self.pinned_rows(), name, now).await?)
+    }
+
+    pub async fn unpin(&self, name: &str) -> Result<()> {
+        Ok(self.0.node.owners.table.unpin(&self.pinned_rows(), name).await?)
+    }
+
+    pub async fn pins(&self) -> Result<Vec<String>> {
+        let pins = self.0.node.owners.table.pins(&self.pinned_rows()).await?;
+        Ok(pins.into_iter().map(|(name, _)| name).collect())
+    }
+
+    fn pinned_rows(&self) -> [u8; 8] {
+        Layout::owner_prefix(self.0.name.owner)
     }
 
     async fn snapshot(&self, time: Option<Micros>) -> Result<Snapshot> {

@@ -68,6 +68,10 @@ impl Datastore {
 
     /// Deletes all of the owner's databases. After an error, calling it again finishes the work.
     pub async fn erase(&self, owner: OwnerId) -> Result<()> {
+        let database = self.database(owner);
+        for name in database.pins().await? {
+            database.unpin(&name).await?;
+        }
         Ok(self.0.owners.table.delete_rows(RowRange::prefixed(&Layout::owner_prefix(owner))).await?)
     }
 }

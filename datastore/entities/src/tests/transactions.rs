@@ -241,3 +241,27 @@ async fn the_last_hour_can_be_read() {
         assert!(matches!(read_at(refused).await, Err(Error::Invalid(_))), "{refused}");
     }
 }
+
+#[tokio::test]
+async fn a_pinned_time_outlasts_the_hour_and_compactions() {
+    let clock = clock();
+    let database = open_on(&SimulatedDisk::default(), clock.clone()).await.database(OWNER);
+    database.commit(vec![set(1, 1), set(2, 2)]).await.unwrap();
+    clock.advance(Duration::from_secs(1));
+    let pinned = database.pin("reader").await.unwrap();
+    clock.advance(Duration::from_secs(1));
+    database.commit(vec![set(1, 10), Mutation::delete(key(2)), set(3, 3)]).await.unwrap();
+    clock.advance(Duration::from_secs(7200));
+    assert_eq!(database.pin("reader").await, Ok(pinned));
+    // Enough for many flushes and merges.
+    for round in 0..100 {
+        database.commit((100..300).map(|id| set(id, round)).collect()).await.unwrap();
+    }
+    let read = async || {
+        let found = database.reader(Some(pinned)).await?.lookup(&[key(1), key(2), key(3)]).await?;
+        Ok::<_, Error>(found.iter().map(number).collect::<Vec<_>>())
+    };
+    assert_eq!(read().await, Ok(vec![Some(1), Some(2), None]));
+    database.unpin("reader").await.unwrap();
+    assert!(matches!(read().await, Err(Error::Invalid(_))));
+}

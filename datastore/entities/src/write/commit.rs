@@ -105,10 +105,10 @@ impl<'a> Commit<'a> {
     async fn derive_enclosed(beside: &Coordinator, enclosure: Enclosure) -> Result<Box<Enclosed>> {
         let coordinator = beside.owner.coordinator(SERVICES_DATABASE);
         coordinator.timeline().await?;
-        let inserts = enclosure.entities.into_iter().map(|entity| Mutation::new(Action::Insert, entity));
-        let mut inserts: Vec<_> = inserts.collect();
+        let writes = enclosure.entities.into_iter().map(|entity| Mutation::new(Action::Upsert, entity));
+        let mut writes: Vec<_> = writes.collect();
         let (commit, holder) =
-            (Commit::prepare(&coordinator, &mut inserts).await?, coordinator.locks.holder(None));
+            (Commit::prepare(&coordinator, &mut writes).await?, coordinator.locks.holder(None));
         let (changes, _) = commit.lock_and_derive(&coordinator, &holder).await?;
         holder.begin_commit()?;
         Ok(Box::new(Enclosed {

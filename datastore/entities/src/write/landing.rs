@@ -57,10 +57,9 @@ async fn write<const N: usize>(parts: [Part; N], reply: oneshot::Sender<Result<M
         (outcome, _) => outcome.map(|()| stamps[0].timestamp),
     };
     let reply = landing.reply;
-    for (part, stamp) in parts.iter().zip(stamps) {
-        part.timeline().finish(stamp, outcome.is_ok());
-        part.holder.release();
-    }
+    parts.iter().zip(stamps).for_each(|(part, stamp)| part.timeline().finish(stamp, outcome.is_ok()));
+    // Only now, so that whoever gets one part's locks can read the other.
+    parts.iter().for_each(|part| part.holder.release());
     if let Some(reply) = reply {
         let _ = reply.send(outcome);
     }

@@ -53,7 +53,7 @@ pub enum OnConflict {
     FailCommit,
 }
 
-/// New entities for the owner's [services database](crate::Datastore::services_database), which are
+/// Entities for the owner's [services database](crate::Datastore::services_database), which are
 /// written with a transaction on another of its databases, or not at all.
 pub struct Enclosure {
     /// Their keys must be ones that nothing else writes meanwhile.
