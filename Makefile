@@ -4,10 +4,10 @@ SCOPE := --release --workspace --locked
 
 .PHONY: run build test test-system chaos lint bench
 
-# Serves the guestbook. ARGS go to `gale dev`.
+# Serves the guestbook, standup and search. Their ports are counted from PORT.
+PORT ?= 8000
 run: build
-	@GALE_CARGO="$$(scripts/guest-cargo)" && export GALE_CARGO && GALE_TARGET=wasm32-unknown-unknown \
-		exec "$$(scripts/target-folder)/release/gale" dev examples/guestbook $(ARGS)
+	@exec scripts/run-examples $(PORT)
 
 build:
 	$(CARGO) build $(SCOPE) --bin gale
@@ -35,6 +35,6 @@ lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --locked --all-targets --test system -- -D warnings
 
-# ONLY is hello, guestbook, idle, memcache, tasks, blobs, cluster, scaling, placement or datastore.
+# ONLY is hello, guestbook, idle, memcache, tasks, blobs, cluster, scaling, placement, jobs or datastore.
 bench: build
 	python3 bench/run.py $(ONLY)

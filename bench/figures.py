@@ -7,9 +7,9 @@ RUNS = 5
 SECONDS = 5
 
 
-def in_turns(measurements: Sequence[Callable[[], float]]) -> list[list[float]]:
+def in_turns(measurements: Sequence[Callable[[], float]], count: int = RUNS) -> list[list[float]]:
     """The figures of each measurement. Taking turns spreads the machine's moods over all."""
-    runs = [[measure() for measure in measurements] for _ in range(RUNS)]
+    runs = [[measure() for measure in measurements] for _ in range(count)]
     return [list(figures) for figures in zip(*runs, strict=True)]
 
 

@@ -11,6 +11,7 @@ import figures
 import programs
 import servers
 from cluster import cluster
+from jobs import jobs
 from load import WARM_UP_SECONDS, get, requests_per_second
 from scaling import placement, scaling
 from servers import Server
@@ -84,7 +85,7 @@ def datastore() -> None:
 
 BENCHMARKS: dict[str, Callable[[], None]] = {
     each.__name__: each
-    for each in (hello, guestbook, idle, memcache, tasks, blobs, cluster, scaling, placement, datastore)
+    for each in (hello, guestbook, idle, memcache, tasks, blobs, cluster, scaling, placement, jobs, datastore)
 }
 
 if __name__ == "__main__":

@@ -7,13 +7,13 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use gale_entities::{IndexDefinition, IndexStatus};
 use gale_runtime::Digest;
 use gale_runtime::api::{
-    AccountChange, AccountSummary, AppSummary, ChubbyContents, ChubbyFile, ClusterStatus, Deployed,
-    Deployment, Drain, FileDeclaration, GfsCheck, GfsChecked, GfsFile, IndexDeclaration, IndexPruning,
-    InstanceSummary, JobChoice, JobSummary, LogPage, LogQuery, MailMessage, MailQuery, MailSummary,
+    AccountChange, AccountSummary, AppSummary, ChubbyContents, ChubbyFile, ClusterStatus, CronChoice,
+    CronSummary, Deployed, Deployment, Drain, FileDeclaration, GfsCheck, GfsChecked, GfsFile,
+    IndexDeclaration, IndexPruning, InstanceSummary, LogPage, LogQuery, MailMessage, MailQuery, MailSummary,
     PathQuery, QueueChange, QueueChanged, QueueSummary, Refusal, RunSummary, ScalingDecision, TaskQuery,
     TaskSummary,
 };
-use reqwest::{Body, Method, RequestBuilder, Url};
+use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 
 use crate::login_file::LoginFile;
@@ -21,7 +21,7 @@ use crate::login_file::LoginFile;
 const DEFAULT_SERVER: &str = "http://127.0.0.1:8000";
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(10);
 /// For a call that neither uploads nor compiles.
-const ANSWER_TIME_MAX: Duration = Duration::from_secs(60);
+pub const ANSWER_TIME_MAX: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct NodeArguments {
@@ -37,7 +37,7 @@ pub struct Client {
     token: String,
 }
 
-/// The node did not answer, so asking again may help.
+/// The node did not answer, or is unavailable, so asking again may help.
 #[derive(Debug)]
 pub struct Unreachable(String);
 
@@ -228,11 +228,11 @@ impl Client {
         .await
     }
 
-    pub async fn cron_jobs(&self, app: &str) -> Result<Vec<JobSummary>> {
+    pub async fn cron_jobs(&self, app: &str) -> Result<Vec<CronSummary>> {
         self.send(self.request(Method::GET, &format!("apps/{app}/cron")).timeout(ANSWER_TIME_MAX)).await
     }
 
-    pub async fn run_cron_job(&self, app: &str, job: &JobChoice) -> Result<RunSummary> {
+    pub async fn run_cron_job(&self, app: &str, job: &CronChoice) -> Result<RunSummary> {
         self.send(self.request(Method::POST, &format!("apps/{app}/cron/run")).json(job)).await
     }
 
@@ -248,29 +248,43 @@ impl Client {
         self.send(self.request(Method::POST, &format!("apps/{app}/queues/{queue}")).json(change)).await
     }
 
-    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = self.http.request(method, format!("{}/api/v1/{path}", self.server));
         if self.token.is_empty() { request } else { request.bearer_auth(&self.token) }
     }
 
-    async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        let unreachable = |error: reqwest::Error| {
-            let cause = anyhow!(error).root_cause().to_string();
-            Unreachable(format!(
-                "cannot reach the node at {}: {cause}; start it with `gale serve`, or name another with --server",
-                self.server
-            ))
-        };
-        let response = request.send().await.map_err(unreachable)?;
-        let (status, body) = (response.status(), response.bytes().await.map_err(unreachable)?);
-        match (status.is_success(), serde_json::from_slice(&body), serde_json::from_slice(&body)) {
-            (true, Ok(answer), _) => Ok(answer),
-            (false, _, Ok(Refusal { error })) => bail!("{error}"),
-            _ => bail!(
-                "{} answered {status}, and not as a node's admin address does; that is on port 8000 by default",
-                self.server
-            ),
+    pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        let response = self.accepted(request).await?;
+        let (status, body) =
+            (response.status(), response.bytes().await.map_err(|error| self.unreachable(error))?);
+        serde_json::from_slice(&body).map_err(|_| self.is_no_node(status))
+    }
+
+    /// Its body is yet to be read.
+    pub async fn accepted(&self, request: RequestBuilder) -> Result<Response> {
+        let response = request.send().await.map_err(|error| self.unreachable(error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
         }
+        match serde_json::from_slice(&response.bytes().await.map_err(|error| self.unreachable(error))?) {
+            Ok(Refusal { error }) if status == StatusCode::SERVICE_UNAVAILABLE => bail!(Unreachable(error)),
+            Ok(Refusal { error }) => bail!("{error}"),
+            Err(_) => Err(self.is_no_node(status)),
+        }
+    }
+
+    pub fn unreachable(&self, error: reqwest::Error) -> Unreachable {
+        let cause = anyhow!(error).root_cause().to_string();
+        Unreachable(format!(
+            "cannot reach the node at {}: {cause}; start it with `gale serve`, or name another with --server",
+            self.server
+        ))
+    }
+
+    fn is_no_node(&self, status: StatusCode) -> anyhow::Error {
+        let hint = "that is on port 8000 by default";
+        anyhow!("{} answered {status}, and not as a node's admin address does; {hint}", self.server)
     }
 }
 

@@ -19,7 +19,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use commands::{
-    apps, chubby, cluster, cron, datastore, deploy, dev, emulator, gfs, indexes, instances, login, logs,
+    apps, chubby, cluster, cron, datastore, deploy, dev, emulator, gfs, indexes, instances, job, login, logs,
     mail, new, queues, serve, users,
 };
 use tracing_subscriber::EnvFilter;
@@ -65,6 +65,8 @@ enum Command {
     Queues(queues::Arguments),
     /// List or run an app's cron jobs, or try out a schedule
     Cron(cron::Arguments),
+    /// Run, list, watch or cancel an app's MapReduce jobs
+    Job(job::Arguments),
     /// Manage the accounts with which people sign in to apps
     Users(users::Arguments),
     /// Start a local cluster, show a cluster's state, drain a node, or make a cluster of one node
@@ -97,6 +99,7 @@ fn main() -> ExitCode {
         Command::Mail(arguments) => block_on(mail::run(arguments)),
         Command::Queues(arguments) => block_on(queues::run(arguments)),
         Command::Cron(arguments) => block_on(cron::run(arguments)),
+        Command::Job(arguments) => block_on(job::run(arguments)),
         Command::Users(arguments) => block_on(users::run(arguments)),
         Command::Cluster(arguments) => block_on(cluster::run(arguments)),
         Command::Gfs(arguments) => block_on(gfs::run(arguments)),

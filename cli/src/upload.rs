@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::client::Client;
 
-const UPLOADS_AT_ONCE: usize = 8;
+pub const UPLOADS_AT_ONCE: usize = 8;
 const PIECE_BYTES: usize = 256 << 10;
 
 pub struct Upload {
@@ -84,9 +84,13 @@ async fn body(contents: Contents, progress: ProgressBar) -> Result<reqwest::Body
             tokio::fs::File::open(&path).await.with_context(|| format!("cannot read {}", path.display()))?,
         ),
     };
+    Ok(streamed(reader, progress))
+}
+
+pub fn streamed(reader: Pin<Box<dyn AsyncRead + Send>>, progress: ProgressBar) -> reqwest::Body {
     let pieces = stream::try_unfold(reader, async |mut reader| {
         let mut piece = BytesMut::with_capacity(PIECE_BYTES);
         std::io::Result::Ok((reader.read_buf(&mut piece).await? > 0).then_some((piece, reader)))
     });
-    Ok(reqwest::Body::wrap_stream(pieces.inspect_ok(move |piece| progress.inc(piece.len() as u64))))
+    reqwest::Body::wrap_stream(pieces.inspect_ok(move |piece| progress.inc(piece.len() as u64)))
 }

@@ -1,4 +1,4 @@
-//! An app's queues, cron jobs and blobs, and how they follow its deploys and their owner's moves.
+//! An app's queues, cron, blobs and jobs, and how they follow its deploys and their owner's moves.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use gale_services::background::AppContext;
 use gale_services::blobs::AppBlobs;
 use gale_services::cron::AppCron;
 use gale_services::images::AppImages;
+use gale_services::jobs::AppJobs;
 use gale_services::tasks::AppQueues;
 use tokio::time::{sleep, timeout};
 
@@ -19,6 +20,8 @@ use crate::platform::Platform;
 
 const LOOK_AGAIN_EVERY: Duration = Duration::from_secs(3600);
 const RESUME_MAIL_EVERY: Duration = Duration::from_secs(1);
+/// What a job's task usually takes at most, in its sandbox and outside.
+const JOB_TASK_BYTES: usize = 128 << 20;
 
 /// Dropping it ends the app's work.
 pub struct AppWork {
@@ -27,19 +30,20 @@ pub struct AppWork {
     pub cron: Arc<AppCron>,
     pub blobs: Arc<AppBlobs>,
     pub images: Arc<AppImages>,
+    pub jobs: Arc<AppJobs>,
 }
 
 impl AppWork {
     pub fn new(platform: &Platform, app: &AppRecord) -> Self {
         let (context, images) =
             (platform.background.for_app(&app.id, app.owner), Arc::new(platform.images.for_app()));
-        Self {
-            queues: AppQueues::new(context.clone(), platform.config.app_sandboxes()),
-            cron: AppCron::new(context.clone()),
-            blobs: platform.blobstore.for_app(context.clone(), images.clone()),
-            images,
-            context,
-        }
+        let (config, cron) = (&platform.config, AppCron::new(context.clone()));
+        let queues = AppQueues::new(context.clone(), config.app_sandboxes());
+        let blobs = platform.blobstore.for_app(context.clone(), images.clone());
+        // Requests keep half of the app's sandboxes and memory.
+        let for_jobs = (config.app_sandboxes() as usize).min(config.app_memory_bytes() / JOB_TASK_BYTES) / 2;
+        let jobs = AppJobs::new(context.clone(), (blobs.clone(), queues.clone()), platform.cores, for_jobs);
+        Self { context, queues, cron, blobs, images, jobs }
     }
 
     /// The new code must find its queues, and the new jobs their code, so `move_traffic` is called
@@ -53,6 +57,7 @@ impl AppWork {
         }
         move_traffic();
         self.queues.resume();
+        self.jobs.resume();
         let (text, deployed) = app.cron.as_ref().map_or(("", 0), |file| (&file.text, file.deployed));
         if let Ok(jobs) = parse_cron(text).inspect_err(unreadable) {
             self.cron.configure(jobs, deployed);
@@ -63,6 +68,7 @@ impl AppWork {
     pub fn resume(&self) {
         self.queues.resume();
         self.cron.resume();
+        self.jobs.resume();
     }
 
     pub async fn sweep(&self, began_before: Micros) -> Result<()> {
@@ -70,7 +76,11 @@ impl AppWork {
             return Ok(());
         }
         let (blobs, queues) = (self.blobs.open(), self.queues.open());
-        Ok(blobs.sweep(began_before).await.and(queues.free_old_names().await)?)
+        Ok(blobs
+            .sweep(began_before)
+            .await
+            .and(queues.free_old_names().await)
+            .and(self.jobs.open().sweep().await)?)
     }
 
     pub fn close(&self) {
@@ -84,14 +94,17 @@ impl Drop for AppWork {
     }
 }
 
-/// Finds the tasks that a node stored without living to tell their owner.
+/// Finds the tasks and jobs that a node stored without living to tell their owner.
 pub async fn keep_finding_tasks(platform: Arc<Platform>) {
     let cluster = platform.cluster();
     while !cluster.is_alone() {
         let seen = cluster.roster();
         let is_due = timeout(LOOK_AGAIN_EVERY, cluster.until_roster_differs(&seen)).await.is_err();
         if is_due || seen.members.iter().any(|member| cluster.roster().tenure(member.tenure).is_none()) {
-            platform.apps.all().iter().for_each(|routes| routes.app.work.queues.look_again());
+            for routes in platform.apps.all() {
+                routes.app.work.queues.look_again();
+                routes.app.work.jobs.look_again();
+            }
         }
     }
 }

@@ -60,6 +60,7 @@ impl DataFolder {
         let _ = fs::remove_file(folder.reserve());
         // A node that was killed leaves these behind.
         let _ = fs::remove_dir_all(folder.unpacked_files());
+        let _ = fs::remove_dir_all(folder.job_runs());
         Ok(folder)
     }
 
@@ -93,6 +94,10 @@ impl DataFolder {
 
     pub fn compiled_code(&self) -> PathBuf {
         self.path.join("cache/code")
+    }
+
+    pub fn job_runs(&self) -> PathBuf {
+        self.path.join("cache/jobs")
     }
 
     pub fn unpacked_files(&self) -> PathBuf {

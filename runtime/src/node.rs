@@ -16,6 +16,7 @@ use gale_services::blobs::Blobstore;
 use gale_services::child::Child;
 use gale_services::fetch::{Exception, Fetch};
 use gale_services::images::Images;
+use gale_services::jobs::Workshop;
 use gale_services::local_apps::Link;
 use gale_services::logs::Logs;
 use gale_services::mail::{Mail, SmtpServer};
@@ -291,6 +292,8 @@ async fn open_platform(
         mail: insist(cluster, open_mail).await?.into(),
         background: Background::new(datastore.clone(), shares.clone(), logs.clone(), link.clone()),
         blobstore: Blobstore::new(bigtable.gfs().clone(), users.tokens.clone()),
+        _workshop: Workshop::new(cluster.network(), folder.job_runs(), settings.cores, link.clone()),
+        cores: settings.cores,
         users,
         images: Images::new(options.program.clone(), settings.cores),
         fetch,

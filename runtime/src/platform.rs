@@ -12,6 +12,7 @@ use gale_services::background::Background;
 use gale_services::blobs::Blobstore;
 use gale_services::fetch::Fetch;
 use gale_services::images::Images;
+use gale_services::jobs::Workshop;
 use gale_services::logs::Logs;
 use gale_services::mail::{Mail, Policy};
 use gale_services::memcache::Memcache;
@@ -43,6 +44,8 @@ pub struct Platform {
     pub images: Images,
     pub background: Background,
     pub blobstore: Blobstore,
+    pub _workshop: Workshop,
+    pub cores: usize,
     pub sandboxes: Sandboxes,
     pub hosts: Hosts,
     pub view: CurrentView,
@@ -109,6 +112,7 @@ impl Platform {
             images: app.work.images.clone(),
             queues: app.work.queues.open(),
             blobs: app.work.blobs.open(),
+            jobs: app.work.jobs.open(),
         }
     }
 

@@ -9,6 +9,7 @@ use futures_util::TryStreamExt;
 use gale_machine::{Format, blocking};
 use gale_manifest::Manifest;
 use gale_sandbox::{Code, Files, Program, ProgramSettings};
+use gale_services::jobs::Origin;
 use gale_services::logs::{Event, Level, RequestId, Source};
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
@@ -146,6 +147,7 @@ impl Version {
         ];
         let settings = ProgramSettings {
             source: self.source.clone(),
+            origin: origin_of(&self.record).into(),
             env: of_platform
                 .iter()
                 .map(|&(name, value)| (name.into(), value.into()))
@@ -183,6 +185,13 @@ impl Version {
         }
         Ok(Files { folder, count: files.len() })
     }
+}
+
+/// What a job remembers of the version that runs it.
+pub fn origin_of(record: &VersionRecord) -> Origin {
+    let component = record.component.map(|digest| digest.to_string()).unwrap_or_default();
+    let fingerprint = Digest::of((component + &record.manifest).as_bytes()).to_string();
+    Origin { service: record.service.clone(), version: record.name.clone(), fingerprint }
 }
 
 pub async fn load_code(platform: &Platform, app: &str, component: Digest) -> Result<Code> {

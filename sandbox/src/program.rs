@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use gale_services::jobs::Origin;
 use gale_services::logs::Source;
 use tempfile::TempDir;
 use wasmtime::component::{Component, InstancePre, Linker};
 use wasmtime_wasi_http::p2::bindings::ProxyIndices;
 
 use crate::host::Host;
-use crate::host::bindings::exports::gale::platform::handler::GuestIndices;
+use crate::host::bindings::exports::gale::platform::{handler, job_runner};
 use crate::instances::Instances;
 use crate::{InstanceStatus, LoadError, Occupancy, Sample, Tenant};
 
@@ -19,12 +20,15 @@ const CRASHED_STARTS_MAX: u32 = 3;
 pub struct Code {
     pub(crate) linked: InstancePre<Host>,
     pub(crate) streaming_entry: ProxyIndices,
-    pub(crate) one_call_entry: Option<GuestIndices>,
+    pub(crate) one_call_entry: Option<handler::GuestIndices>,
+    pub(crate) job_entry: Option<job_runner::GuestIndices>,
     reads_files: bool,
 }
 
 pub struct ProgramSettings {
     pub source: Source<'static>,
+    /// For the jobs that it starts.
+    pub origin: Arc<Origin>,
     pub env: Vec<(String, String)>,
     /// Of each sandbox.
     pub memory_bytes: usize,
@@ -62,14 +66,17 @@ impl Code {
             "it does not export `wasi:http/incoming-handler` 0.2, by which requests enter",
         ))?;
         let (engine, shape) = (component.engine(), component.component_type());
-        let has_one_call_entry =
-            shape.exports(engine).any(|(name, _)| name.starts_with("gale:platform/handler"));
-        let one_call_entry = has_one_call_entry
-            .then(|| GuestIndices::new(&linked))
+        let exports = |interface| shape.exports(engine).any(|(name, _)| name.starts_with(interface));
+        let one_call_entry = exports("gale:platform/handler")
+            .then(|| handler::GuestIndices::new(&linked))
             .transpose()
             .map_err(rejected("its `gale:platform/handler` export is not one that this Gale knows"))?;
+        let job_entry = exports("gale:platform/job-runner")
+            .then(|| job_runner::GuestIndices::new(&linked))
+            .transpose()
+            .map_err(rejected("its `gale:platform/job-runner` export is not one that this Gale knows"))?;
         let reads_files = shape.imports(engine).any(|(name, _)| name.starts_with("wasi:filesystem/"));
-        Ok(Self { linked, streaming_entry, one_call_entry, reads_files })
+        Ok(Self { linked, streaming_entry, one_call_entry, job_entry, reads_files })
     }
 
     /// If not, the app's files need not be laid out for it.

@@ -1,6 +1,7 @@
-//! One store with a component in it, and the two ways in which a request enters.
+//! One store with a component in it, and the ways in which a request or a job enters.
 
 use bytes::Bytes;
+use gale_services::jobs::{Call, Description, Halt, Orders};
 use gale_services::logs::RequestId;
 use http::{Method, Response};
 use http_body_util::{BodyExt, Full, LengthLimitError};
@@ -12,8 +13,8 @@ use wasmtime_wasi_http::p2::bindings::http::types::Scheme;
 
 use crate::budget::charged_bytes;
 use crate::exchange::HeadSender;
-use crate::host::Host;
-use crate::host::bindings::exports::gale::platform::handler::Guest;
+use crate::host::bindings::exports::gale::platform::{handler, job_runner};
+use crate::host::{Host, JobRole, clip, read_description};
 use crate::instances::InstanceId;
 use crate::{BoxError, Failure, Program, Request, RequestBody, head};
 
@@ -25,7 +26,9 @@ const HANDLES_MAX: usize = 16 << 10;
 pub struct Sandbox {
     store: Store<Host>,
     streaming_entry: Proxy,
-    one_call_entry: Option<Guest>,
+    one_call_entry: Option<handler::Guest>,
+    /// Only in a sandbox that is for a job.
+    job_entry: Option<job_runner::Guest>,
     /// Kept to save an allocation for each request.
     header_block: Vec<u8>,
     /// Last, so that it is free only once the store has gone.
@@ -34,9 +37,19 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub async fn start(program: &Program, of: InstanceId, request: RequestId) -> Result<Box<Self>, Failure> {
+        Self::start_as(program, of, request, JobRole::None).await
+    }
+
+    pub async fn start_as(
+        program: &Program,
+        of: InstanceId,
+        request: RequestId,
+        role: JobRole,
+    ) -> Result<Box<Self>, Failure> {
         let _slot = program.tenant.pool.take_slot().await;
         let code = &program.code;
-        let mut store = Store::new(code.linked.engine(), Host::new(program, of, request)?);
+        let job_entry = code.job_entry.as_ref().filter(|_| !matches!(role, JobRole::None));
+        let mut store = Store::new(code.linked.engine(), Host::new(program, of, request, role)?);
         store.limiter(|host| host.limiter());
         store.set_hostcall_fuel(BYTES_PER_CALL_MAX);
         store.set_max_component_handles(HANDLES_MAX);
@@ -50,10 +63,38 @@ impl Sandbox {
         let streaming_entry = code.streaming_entry.load(&mut store, &instance)?;
         let one_call_entry =
             code.one_call_entry.as_ref().map(|entry| entry.load(&mut store, &instance)).transpose()?;
+        let job_entry = job_entry.map(|entry| entry.load(&mut store, &instance)).transpose()?;
         if let Some(entry) = &one_call_entry {
             entry.call_prepare(&mut store).await?;
         }
-        Ok(Box::new(Self { store, streaming_entry, one_call_entry, header_block: Vec::new(), _slot }))
+        Ok(Box::new(Self {
+            store,
+            streaming_entry,
+            one_call_entry,
+            job_entry,
+            header_block: Vec::new(),
+            _slot,
+        }))
+    }
+
+    /// The inner error is the app's refusal.
+    pub async fn describe_job(&mut self, call: &Call) -> Result<Result<Description, String>, Failure> {
+        let entry = self.job_entry.as_ref().ok_or_else(has_no_jobs)?;
+        let described = entry.call_describe(&mut self.store, &to_wit(call)).await?;
+        self.store.data_mut().end_request()?;
+        Ok(described.map_err(|cause| clip(&cause).into()).and_then(read_description))
+    }
+
+    pub async fn run_task(&mut self, call: &Call, orders: Orders) -> Result<Result<(), Halt>, Failure> {
+        let Orders { is_reduce, flushes_each_batch, is_dry_run } = orders;
+        let orders = job_runner::Orders { is_reduce, flushes_each_batch, is_dry_run };
+        let entry = self.job_entry.as_ref().ok_or_else(has_no_jobs)?;
+        let ran = entry.call_run(&mut self.store, &to_wit(call), orders).await?;
+        self.store.data_mut().end_request()?;
+        Ok(ran.map_err(|job_runner::Failure { message, is_passing }| match is_passing {
+            true => Halt::Passing(message),
+            false => Halt::Failed(message),
+        }))
     }
 
     /// Gives the response, unless it went through `head`. After an error, or if this is dropped,
@@ -126,6 +167,15 @@ impl Sandbox {
         let entry = self.streaming_entry.wasi_http_incoming_handler();
         Ok(entry.call_handle(&mut self.store, incoming, outgoing).await?)
     }
+}
+
+fn to_wit(call: &Call) -> job_runner::Job {
+    let Call { id, name, params } = call.clone();
+    job_runner::Job { id, name, params }
+}
+
+fn has_no_jobs() -> Failure {
+    Failure::Crashed("the app has no jobs: it does not export `gale:platform/job-runner`".into())
 }
 
 fn to_wasi_error(error: BoxError) -> wasmtime_wasi_http::Error {

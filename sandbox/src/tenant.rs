@@ -11,6 +11,7 @@ use gale_entities::Database;
 use gale_services::blobs::Blobs;
 use gale_services::fetch::AppFetch;
 use gale_services::images::AppImages;
+use gale_services::jobs::Jobs;
 use gale_services::logs::AppLog;
 use gale_services::mail::AppMail;
 use gale_services::memcache::AppCache;
@@ -37,6 +38,7 @@ pub struct Services {
     pub images: Arc<AppImages>,
     pub queues: Queues,
     pub blobs: Blobs,
+    pub jobs: Jobs,
 }
 
 /// All of an app's versions share one.

@@ -55,6 +55,14 @@ async fn take_turns_of<T>(
     }
 }
 
+/// For a guest on a thread of its own, which the system schedules.
+pub fn outside_turns<T>(mut work: Pin<&mut impl Future<Output = T>>) -> impl Future<Output = T> {
+    poll_fn(move |context| {
+        TICKS_WITHOUT_YIELDING.set(0);
+        work.as_mut().poll(context)
+    })
+}
+
 /// For a call to the host that returns after a tick.
 pub fn count_tick_in_host_call() -> Result<(), Failure> {
     TICKS_WITHOUT_YIELDING.set(TICKS_WITHOUT_YIELDING.get() + 1);

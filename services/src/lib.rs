@@ -8,6 +8,7 @@ pub mod email;
 mod error;
 pub mod fetch;
 pub mod images;
+pub mod jobs;
 pub mod local_apps;
 pub mod logs;
 pub mod mail;

@@ -9,9 +9,11 @@ use http::{HeaderMap, Request, Response, StatusCode, Uri};
 use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 
-use crate::Result;
+use crate::background::AppName;
 use crate::cron::AppCron;
+use crate::jobs::{AppJobs, JobCode, Origin};
 use crate::tasks::AppQueues;
+use crate::{Code, Error, Result};
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub type Stream = UnsyncBoxBody<Bytes, BoxError>;
@@ -47,6 +49,11 @@ pub trait LocalApps: Send + Sync {
 
     fn work_of(&self, app: &str, owner: OwnerId) -> Option<(Arc<AppQueues>, Arc<AppCron>)>;
 
+    fn jobs_of(&self, app: &str, owner: OwnerId) -> Option<Arc<AppJobs>>;
+
+    /// Fails with `NotFound` only if that version is gone for good.
+    fn job_code<'a>(&'a self, app: &'a str, of: &'a Origin) -> BoxFuture<'a, Result<Box<dyn JobCode>>>;
+
     /// The id and the owner of the app that takes this domain's mail.
     fn mail_receiver<'a>(&'a self, domain: &'a str) -> BoxFuture<'a, Result<(String, OwnerId)>>;
 
@@ -76,4 +83,16 @@ impl Link {
     pub(crate) fn get(&self) -> Option<Arc<dyn LocalApps>> {
         self.0.get()?.upgrade()
     }
+
+    pub(crate) fn jobs_of(&self, AppName(app, owner): &AppName) -> Result<Arc<AppJobs>> {
+        self.get().and_then(|apps| apps.jobs_of(app, *owner)).ok_or_else(not_served)
+    }
+
+    pub(crate) async fn job_code(&self, AppName(app, _): &AppName, of: &Origin) -> Result<Box<dyn JobCode>> {
+        self.get().ok_or_else(not_served)?.job_code(app, of).await
+    }
+}
+
+fn not_served() -> Error {
+    Code::Unavailable.because("the node does not serve the app just now")
 }

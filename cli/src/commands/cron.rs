@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::{Context, Result, bail, ensure};
-use gale_runtime::api::{JobChoice, JobSummary};
+use gale_runtime::api::{CronChoice, CronSummary};
 use gale_services::cron::{Schedule, time_zone};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
@@ -72,8 +72,8 @@ pub async fn run(Arguments { action, app, node }: Arguments) -> Result<()> {
         Action::Run { job } => {
             let (app, client) = (app.id()?, node.connect_as_anyone()?);
             let jobs = client.cron_jobs(&app).await?;
-            let JobSummary { id, url, .. } = choose(&jobs, job.as_deref())?;
-            let run = client.run_cron_job(&app, &JobChoice { id: id.clone() }).await?;
+            let CronSummary { id, url, .. } = choose(&jobs, job.as_deref())?;
+            let run = client.run_cron_job(&app, &CronChoice { id: id.clone() }).await?;
             ensure!((200..300).contains(&run.status), "{url} got {}; `gale logs` may say why", run.answer);
             let seconds = run.ended.duration_since(run.began).as_secs_f64();
             println!("{url} answered {} in {seconds:.2} s", run.answer);
@@ -106,16 +106,16 @@ fn parse_time(text: &str, zone: &TimeZone) -> Result<Timestamp> {
         .with_context(|| format!("`{}` is not a time in RFC 3339, such as 2027-01-04T09:00:00Z", inert(text)))
 }
 
-fn choose<'a>(jobs: &'a [JobSummary], wanted: Option<&str>) -> Result<&'a JobSummary> {
+fn choose<'a>(jobs: &'a [CronSummary], wanted: Option<&str>) -> Result<&'a CronSummary> {
     ensure!(
         !jobs.is_empty(),
         "the app has no cron jobs; put a cron.yaml beside app.yaml, and deploy without --no-promote"
     );
-    let is_named = |job: &&JobSummary| {
+    let is_named = |job: &&CronSummary| {
         wanted.is_none_or(|name| [&job.url, &job.url[1..], &job.description, &job.id].contains(&name))
     };
     let matching: Vec<_> = jobs.iter().filter(is_named).collect();
-    let describe = |job: &JobSummary| {
+    let describe = |job: &CronSummary| {
         let target = job.target.as_ref().map(|target| format!(" on {target}")).unwrap_or_default();
         format!("\n  {}  {}{target}", job.id, job.url)
     };
@@ -135,8 +135,8 @@ fn choose<'a>(jobs: &'a [JobSummary], wanted: Option<&str>) -> Result<&'a JobSum
     }
 }
 
-fn print_table(jobs: Vec<JobSummary>) -> Result<()> {
-    let row = |job: JobSummary| {
+fn print_table(jobs: Vec<CronSummary>) -> Result<()> {
+    let row = |job: CronSummary| {
         let last =
             job.last_run.map_or(["never".into(), String::new()], |run| [table::time(run.began), run.answer]);
         let next = job.next_run.map(table::time).unwrap_or_default();

@@ -11,6 +11,7 @@ pub mod emulator;
 pub mod gfs;
 pub mod indexes;
 pub mod instances;
+pub mod job;
 pub mod login;
 pub mod logs;
 pub mod mail;

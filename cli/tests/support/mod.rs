@@ -6,6 +6,7 @@
 pub mod background;
 pub mod datastore;
 pub mod instances;
+pub mod jobs;
 pub mod services;
 pub mod visitor;
 
@@ -74,6 +75,7 @@ static GUESTS: LazyLock<PathBuf> = LazyLock::new(|| {
         "-pguestbook",
         "-pstandup",
         "-pgallery",
+        "-psearch",
     ]);
     assert!(
         cargo

@@ -83,7 +83,9 @@ impl<'a> Collector<'a> {
             None => (false, false),
             Some(Retention::Newest) => (true, false),
             Some(Retention::MaxAge(age)) => (is_within(age), true),
-            Some(Retention::Snapshots(window)) if is_within(window) || cell.timestamp() > self.pinned => (true, true),
+            Some(Retention::Snapshots(window)) if is_within(window) || cell.timestamp() > self.pinned => {
+                (true, true)
+            }
             Some(Retention::Snapshots(_)) => (!(self.is_major && cell.value().is_empty()), false),
         };
         self.older_versions_needed = older_versions_needed;

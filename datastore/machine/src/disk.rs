@@ -102,7 +102,7 @@ impl Disk for LocalDisk {
     }
 }
 
-pub(crate) fn free_bytes_at(path: &Path) -> io::Result<u64> {
+pub fn free_bytes_at(path: &Path) -> io::Result<u64> {
     let usage = rustix::fs::statvfs(path)?;
     Ok(usage.f_bavail.saturating_mul(usage.f_frsize))
 }

@@ -9,7 +9,7 @@ mod simulated_disk;
 mod task;
 
 pub use clock::{Clock, ManualClock, Micros, SystemClock};
-pub use disk::{Disk, DiskFile, LocalDisk, write_atomically};
+pub use disk::{Disk, DiskFile, LocalDisk, free_bytes_at, write_atomically};
 pub use format::{Format, FormatError};
 pub use scratch_disk::ScratchDisk;
 pub use simulated_disk::SimulatedDisk;

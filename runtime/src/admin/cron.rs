@@ -6,7 +6,7 @@ use gale_machine::Micros;
 use gale_services::cron::{JobStatus, Run};
 
 use super::handlers::{Node, app_named, checked, timestamp};
-use crate::api::{FileDeclaration, JobChoice, JobSummary, RunSummary};
+use crate::api::{CronChoice, CronSummary, FileDeclaration, RunSummary};
 use crate::app_files;
 use crate::error::Result;
 
@@ -21,8 +21,8 @@ pub async fn declare(
         .map(Json)
 }
 
-pub async fn list(State(platform): Node, Path(app): Path<String>) -> Result<Json<Vec<JobSummary>>> {
-    let summarise = |JobStatus { job, state, is_running }| JobSummary {
+pub async fn list(State(platform): Node, Path(app): Path<String>) -> Result<Json<Vec<CronSummary>>> {
+    let summarise = |JobStatus { job, state, is_running }| CronSummary {
         id: job.id(),
         timezone: job.zone.iana_name().unwrap_or_default().into(),
         url: job.url,
@@ -41,7 +41,7 @@ pub async fn list(State(platform): Node, Path(app): Path<String>) -> Result<Json
 pub async fn run(
     State(platform): Node,
     Path(app): Path<String>,
-    Json(JobChoice { id }): Json<JobChoice>,
+    Json(CronChoice { id }): Json<CronChoice>,
 ) -> Result<Json<RunSummary>> {
     Ok(Json(summarise_run(app_named(&platform, &app)?.work.cron.run_now(&id).await?)))
 }

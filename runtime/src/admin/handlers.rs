@@ -5,7 +5,8 @@ use std::sync::Arc;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
-use futures_util::{StreamExt, TryStreamExt};
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use gale_entities::{IndexDefinition, IndexStatus};
 use gale_machine::Micros;
 use gale_services::logs::{Entry, Event, Level, RequestId};
@@ -66,17 +67,24 @@ pub async fn upload(
     Path((app, digest)): Path<(String, Digest)>,
     body: Body,
 ) -> Result<Json<()>> {
-    let mut pieces =
-        body.into_data_stream().map_err(|error| Error::Invalid(format!("the upload was cut off: {error}")));
+    let mut pieces = pieces_of(body);
     let outcome = platform.objects.write(&checked(app)?, digest, &mut pieces).await;
-    // A client that is still sending would see a reset connection in place of the reason.
+    ignore_rest(pieces).await;
+    outcome.map(Json)
+}
+
+pub fn pieces_of(body: Body) -> impl Stream<Item = Result<Bytes>> + Unpin {
+    body.into_data_stream().map_err(|error| Error::Invalid(format!("the upload was cut off: {error}")))
+}
+
+/// A client that is still sending would see a reset connection in place of the reason.
+pub async fn ignore_rest(mut pieces: impl Stream<Item = Result<Bytes>> + Unpin) {
     let mut ignored_bytes = 0;
     while ignored_bytes < FILE_BYTES_MAX
         && let Some(Ok(piece)) = pieces.next().await
     {
         ignored_bytes += piece.len() as u64;
     }
-    outcome.map(Json)
 }
 
 pub async fn deploy(

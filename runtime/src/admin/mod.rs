@@ -4,6 +4,7 @@ mod cluster;
 mod cron;
 mod handlers;
 mod instances;
+mod jobs;
 mod mail;
 mod queues;
 mod users;
@@ -46,6 +47,7 @@ pub fn service(
         .route("/api/v1/apps/{app}/queues", get(queues::list))
         .route("/api/v1/apps/{app}/queues/{queue}", post(queues::change))
         .route("/api/v1/apps/{app}/queues/{queue}/tasks", get(queues::list_tasks))
+        .merge(jobs::routes())
         .route_layer(middleware::from_fn_with_state((tokens.clone(), is_open), require_token));
     let guards = ServiceBuilder::new()
         .layer(middleware::from_fn_with_state((tokens, false), require_token))

@@ -16,7 +16,7 @@ pub struct FileDeclaration {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct JobSummary {
+pub struct CronSummary {
     /// It stays the same while the URL, schedule, zone and target do.
     pub id: String,
     pub url: String,
@@ -42,7 +42,7 @@ pub struct RunSummary {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct JobChoice {
+pub struct CronChoice {
     pub id: String,
 }
 

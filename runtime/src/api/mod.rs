@@ -3,6 +3,7 @@
 mod background;
 mod cluster;
 mod instances;
+mod jobs;
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,7 @@ use crate::Digest;
 pub use background::*;
 pub use cluster::*;
 pub use instances::*;
+pub use jobs::*;
 
 pub const FILES_MAX: usize = 20_000;
 pub const FILE_BYTES_MAX: u64 = 256 << 20;

@@ -1,10 +1,12 @@
-//! Requests that come from the node's own services: mail, tasks, cron, and calls between apps.
+//! Requests that come from the node's own services: mail, tasks, cron, jobs, and calls between apps.
 
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use gale_entities::OwnerId;
+use gale_sandbox::ProgramJobs;
 use gale_services::cron::AppCron;
+use gale_services::jobs::{AppJobs, JobCode, Origin};
 use gale_services::local_apps::{Caller, LocalApps, Stream};
 use gale_services::tasks::AppQueues;
 use gale_services::{Code, Result};
@@ -14,6 +16,9 @@ use http_body_util::BodyExt;
 use super::routing::MAIL_PATH;
 use super::{Client, FrontEnd, IncomingBody};
 use crate::apps::DEFAULT_SERVICE;
+use crate::catalog::VersionRecord;
+use crate::error::Error;
+use crate::version::origin_of;
 
 impl LocalApps for FrontEnd {
     fn serves(&self, url: &Uri) -> bool {
@@ -37,6 +42,35 @@ impl LocalApps for FrontEnd {
     fn work_of(&self, app: &str, owner: OwnerId) -> Option<(Arc<AppQueues>, Arc<AppCron>)> {
         let routes = self.platform.apps.get(app).filter(|routes| routes.app.owner == owner)?;
         Some((routes.app.work.queues.clone(), routes.app.work.cron.clone()))
+    }
+
+    fn jobs_of(&self, app: &str, owner: OwnerId) -> Option<Arc<AppJobs>> {
+        Some(self.platform.apps.get(app).filter(|routes| routes.app.owner == owner)?.app.work.jobs.clone())
+    }
+
+    fn job_code<'a>(&'a self, app: &'a str, of: &'a Origin) -> BoxFuture<'a, Result<Box<dyn JobCode>>> {
+        let platform = &self.platform;
+        let is_it = |record: &VersionRecord| record.name == of.version && origin_of(record) == *of;
+        let load = async move {
+            let routes = platform.apps.get(app);
+            let mut versions = routes.iter().flat_map(|routes| routes.versions());
+            let Some(version) = versions.find(|version| is_it(&version.record)) else {
+                let cause = "was removed, or deployed again with other code or another app.yaml";
+                return Err(match platform.catalog.versions(app).await?.iter().any(is_it) {
+                    true => Error::Unavailable("a node has not yet heard of the job's version".into()),
+                    false => Error::NotFound(format!("its version, {}, {cause}", of.version)),
+                });
+            };
+            let loaded = version.load(platform).await?;
+            Ok(ProgramJobs(version.program(platform, &loaded).await?.clone()))
+        };
+        Box::pin(async move {
+            match load.await {
+                Ok(code) => Ok(Box::new(code) as _),
+                Err(Error::Invalid(cause) | Error::NotFound(cause)) => Err(Code::NotFound.because(cause)),
+                Err(error) => Err(Code::Unavailable.because(error.to_string())),
+            }
+        })
     }
 
     fn mail_receiver<'a>(&'a self, domain: &'a str) -> BoxFuture<'a, Result<(String, OwnerId)>> {

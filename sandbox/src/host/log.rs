@@ -47,10 +47,6 @@ impl SandboxLog {
         Self(Arc::new(Mutex::new(State { log, source, request, unfinished_lines: Default::default() })))
     }
 
-    pub fn service(&self) -> String {
-        self.0.lock().source.service.to_string()
-    }
-
     pub fn output(&self, level: Level) -> Output {
         Output { log: self.clone(), level }
     }

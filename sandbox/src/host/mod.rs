@@ -5,6 +5,8 @@ mod datastore;
 mod errors;
 mod fetch;
 mod images;
+mod job_task;
+mod jobs;
 mod log;
 mod mail;
 mod memcache;
@@ -16,6 +18,7 @@ mod wasi;
 
 use std::sync::Arc;
 
+use gale_services::jobs::Origin;
 use gale_services::logs::RequestId;
 use gale_services::users::User;
 use wasmtime::component::{HasSelf, Linker, ResourceTable};
@@ -25,6 +28,7 @@ use wasmtime_wasi_http::p2::types::HostResponseOutparam;
 
 use crate::instances::InstanceId;
 use crate::{Failure, Program, Request, Tenant, head, turns};
+pub use job_task::{JobRole, read_description};
 pub use log::clip;
 
 pub mod bindings {
@@ -45,6 +49,8 @@ pub mod bindings {
             "gale:platform/blobs.create": trappable,
             "gale:platform/blobs.abandon": trappable,
             "gale:platform/blobs.upload-url": trappable,
+            "gale:platform/job-task.progress": trappable,
+            "gale:platform/job-task.explain": trappable,
             default: async | trappable,
         },
         exports: { default: async },
@@ -59,6 +65,8 @@ pub struct Host {
     pub response: response_stream::ResponseStream,
     transactions: datastore::Transactions,
     writers: blobs::Writers,
+    job_role: JobRole,
+    origin: Arc<Origin>,
     user: Option<Box<User>>,
     log: log::SandboxLog,
     wasi: wasi::Wasi,
@@ -78,7 +86,12 @@ pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Host>> {
 
 impl Host {
     /// What the component does as it starts is logged under `request`.
-    pub fn new(program: &Program, instance: InstanceId, request: RequestId) -> Result<Self, Failure> {
+    pub fn new(
+        program: &Program,
+        instance: InstanceId,
+        request: RequestId,
+        job_role: JobRole,
+    ) -> Result<Self, Failure> {
         let log = log::SandboxLog::new(
             program.tenant.services.log.clone(),
             program.settings.source.clone(),
@@ -95,6 +108,8 @@ impl Host {
             transactions: Default::default(),
             writers: Default::default(),
             charged_at_tick: program.tenant.pool.ticker.ticks(),
+            job_role,
+            origin: program.settings.origin.clone(),
             user: None,
             log,
             handles,

@@ -19,8 +19,7 @@ impl wit::Host for Host {
     async fn add(&mut self, tasks: Vec<wit::Task>, within: Option<u64>) -> Answer<Vec<Option<String>>> {
         let size_bytes: usize = tasks.iter().map(|task| task.payload.len()).sum();
         let _charge = Charge::new(&self.tenant, size_bytes * TASK_COPIES)?;
-        let service = self.log.service();
-        let tasks = tasks.into_iter().map(|task| read_task(task, &service)).collect();
+        let tasks = tasks.into_iter().map(|task| read_task(task, &self.origin.service)).collect();
         answer(match within {
             None => self.tenant.services.queues.add(tasks).await,
             Some(id) => self.add_within(id, tasks).await,
@@ -92,7 +91,10 @@ impl Host {
 }
 
 /// As on App Engine, a task with no target goes to the service that adds it.
-fn read_task(wit::Task { queue, name, due, work, payload, namespace }: wit::Task, service: &str) -> NewTask {
+pub fn read_task(
+    wit::Task { queue, name, due, work, payload, namespace }: wit::Task,
+    service: &str,
+) -> NewTask {
     let due = match due {
         wit::Due::After(micros) => Due::After(Duration::from_micros(micros)),
         wit::Due::At(time) => Due::At(time),

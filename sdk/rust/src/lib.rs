@@ -7,8 +7,8 @@
 //! ```
 //!
 //! Its data goes in [`datastore`], and it has [`memcache`], [`users`], [`mail`], [`fetch`],
-//! [`images`], [`tasks`], [`cron`] and [`blobs`]. What it writes with the `log` crate, and any panic,
-//! shows in `gale logs`.
+//! [`images`], [`tasks`], [`cron`], [`blobs`] and [`jobs`]. What it writes with the `log` crate, and any
+//! panic, shows in `gale logs`.
 //!
 //! A sandbox serves one request at a time, and keeps its globals from one to the next. It has no
 //! threads and no tokio runtime: wait with [`sleep`], and join futures with a crate such as
@@ -22,6 +22,7 @@ mod executor;
 pub mod fetch;
 pub mod images;
 mod incoming_body;
+pub mod jobs;
 mod logger;
 pub mod mail;
 pub mod memcache;
@@ -37,14 +38,16 @@ pub use timestamp::Timestamp;
 use timestamp::micros;
 
 /// Makes an axum `Router` the app. The expression runs once in each sandbox, before its first
-/// request.
+/// request. After it, `jobs: [first, second]` names the functions that are the app's [`jobs`].
 #[macro_export]
 macro_rules! serve {
-    ($router:expr) => {
+    ($router:expr $(, jobs: [$($job:path),* $(,)?])? $(,)?) => {
         const _: () = {
             struct GaleApp;
 
             impl $crate::__private::App for GaleApp {
+                const JOBS: $crate::__private::Jobs = &[$($((stringify!($job), $job)),*)?];
+
                 fn router() -> $crate::__private::Router {
                     $router
                 }
@@ -52,6 +55,7 @@ macro_rules! serve {
 
             // Keeps the handlers from counting as dead code in a native build.
             const _: fn() -> $crate::__private::Router = <GaleApp as $crate::__private::App>::router;
+            const _: $crate::__private::Jobs = <GaleApp as $crate::__private::App>::JOBS;
 
             #[cfg(target_family = "wasm")]
             const _: () = {
@@ -69,7 +73,7 @@ pub mod __private {
     pub use axum::Router;
     pub use wasip2;
 
-    pub use crate::server::{App, Entry};
+    pub use crate::server::{App, Entry, Jobs};
 
     pub mod bindings {
         wit_bindgen::generate!({ path: "../wit", world: "app", pub_export_macro: true, additional_derives: [PartialEq] });

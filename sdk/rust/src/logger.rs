@@ -1,4 +1,4 @@
-//! Sends the `log` crate's records, and panics, to the app's log.
+//! Sends the `log` crate's records, and panics, to the app's log. A job reports its own panics.
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
@@ -13,7 +13,11 @@ pub fn install() {
     std::panic::set_hook(Box::new(|panic| {
         let message = panic.payload_as_str().unwrap_or("no message");
         let place = panic.location().map(|location| format!(" at {location}")).unwrap_or_default();
-        host::write(host::Level::Error, &format!("panicked{place}: {message}"));
+        let text = format!("panicked{place}: {message}");
+        match crate::jobs::is_in_task() {
+            true => crate::platform::job_task::explain(&text),
+            false => host::write(host::Level::Error, &text),
+        }
     }));
 }
 

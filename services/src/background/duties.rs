@@ -1,4 +1,4 @@
-//! What other nodes ask of the one that owns an app's queues and cron table.
+//! What other nodes ask of the one that owns an app's queues, cron table and jobs.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::tasks::{AppQueues, LeaseRequest, Task};
 use crate::{Error, Result};
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct AppName(String, OwnerId);
+pub(crate) struct AppName(pub String, pub OwnerId);
 
 gale_network::service! {
     /// A node that is not the owner fails with `Unavailable`.
@@ -25,9 +25,11 @@ gale_network::service! {
 
         async fn lease(&self, app: AppName, request: LeaseRequest) -> Vec<Task>;
 
-        async fn run_job(&self, app: AppName, id: String) -> Run;
+        async fn run_cron(&self, app: AppName, id: String) -> Run;
 
-        async fn running_jobs(&self, app: AppName) -> Vec<String>;
+        async fn running_cron(&self, app: AppName) -> Vec<String>;
+
+        async fn note_job(&self, app: AppName, id: String) -> ();
     }
 }
 
@@ -50,12 +52,16 @@ impl DutyService for Duties {
         self.of(app)?.0.open().lease_here(request).await
     }
 
-    async fn run_job(&self, app: AppName, id: String) -> Result<Run> {
+    async fn run_cron(&self, app: AppName, id: String) -> Result<Run> {
         self.of(app)?.1.run_here(&id).await
     }
 
-    async fn running_jobs(&self, app: AppName) -> Result<Vec<String>> {
+    async fn running_cron(&self, app: AppName) -> Result<Vec<String>> {
         Ok(self.of(app)?.1.running_here())
+    }
+
+    async fn note_job(&self, app: AppName, id: String) -> Result<()> {
+        self.0.jobs_of(&app)?.lead_here(id)
     }
 }
 
@@ -74,10 +80,7 @@ impl AppContext {
         let attempt = || async {
             match shares.holder_of(self.owner.0) {
                 Holder::Here(_) => here().await,
-                Holder::At(address) => {
-                    there(shares.cluster().network().reach(address)?, AppName(self.app.clone(), self.owner))
-                        .await
-                }
+                Holder::At(address) => there(shares.cluster().network().reach(address)?, self.name()).await,
                 Holder::Nobody => Err(between_holders()),
             }
         };

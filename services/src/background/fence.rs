@@ -1,5 +1,5 @@
-//! Makes sure that a queue or a cron table has one owner whose writes count. Each claim stores a new
-//! token, and an owner's commits read it in their own transaction.
+//! Makes sure that a queue, a cron table or a job has one owner whose writes count. Each claim stores
+//! a new token, and an owner's commits read it in their own transaction.
 
 use gale_entities::{Database, Error, Key, Mutation, Outcome, Reader};
 use gale_machine::{Format, random_id};
@@ -34,6 +34,11 @@ impl Fence {
 
     pub async fn is_held(&self, reader: &Reader<'_>) -> gale_entities::Result<bool> {
         Ok(self.records.get_through(reader, self.key.clone()).await? == Some(self.token))
+    }
+
+    /// For the last commit.
+    pub fn removal(&self) -> Mutation {
+        Mutation::delete(self.key.clone())
     }
 
     /// Gives `None`, having written nothing, if another owner has claimed it since.

@@ -1,5 +1,5 @@
-//! What queues, cron and blobs have in common: the app's services database, and work that goes on
-//! with no request.
+//! What queues, cron, blobs and jobs have in common: the app's services database, and work that goes
+//! on with no request.
 
 mod delivery;
 mod duties;
@@ -10,6 +10,7 @@ pub(crate) mod testing;
 use std::sync::Arc;
 use std::time::Duration;
 
+use gale_chubby::Cluster;
 use gale_entities::{Database, Datastore, OwnerId};
 use gale_machine::{Clock, Micros};
 use gale_network::Offer;
@@ -21,6 +22,7 @@ use crate::local_apps::Link;
 use crate::logs::{Event, Level, Logs, RequestId, Source};
 use crate::shares::{Hold, Holder, Shares, between_holders};
 pub use delivery::{Answer, check_path};
+pub(crate) use duties::AppName;
 use duties::{Duties, DutyService};
 pub(crate) use fence::Fence;
 
@@ -74,7 +76,7 @@ impl Background {
         Arc::new(AppContext { shared: self.shared.clone(), app: app.into(), owner, closed })
     }
 
-    /// Starts no more tasks or jobs, and waits until those under way are done and recorded.
+    /// Starts no more tasks or cron jobs, and waits until those under way are done and recorded.
     pub async fn drain(&self) {
         self.shared.stopping.cancel();
         let holds = self.shared.shares.holds();
@@ -93,13 +95,30 @@ impl AppContext {
         self.closed.cancel();
     }
 
-    /// Whether this node owns its queues and its cron table.
+    /// Whether this node owns its queues, its cron table and its jobs.
     pub fn is_owned_here(&self) -> bool {
         self.hold().is_ok()
     }
 
     pub(crate) fn is_alone(&self) -> bool {
-        self.shared.shares.cluster().is_alone()
+        self.cluster().is_alone()
+    }
+
+    pub(crate) fn cluster(&self) -> &Cluster {
+        self.shared.shares.cluster()
+    }
+
+    pub(crate) fn name(&self) -> AppName {
+        AppName(self.app.clone(), self.owner)
+    }
+
+    pub(crate) fn local_apps(&self) -> &Link {
+        &self.shared.local_apps
+    }
+
+    /// Returns when the app is closed, or the node begins to stop.
+    pub(crate) async fn until_unwanted(&self) {
+        self.closed.run_until_cancelled(self.shared.stopping.cancelled()).await;
     }
 
     pub(crate) fn hold(&self) -> Result<Arc<Hold>> {

@@ -14,6 +14,7 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 use super::{AppContext, Background};
 use crate::Result;
 use crate::cron::AppCron;
+use crate::jobs::{AppJobs, JobCode, Origin};
 use crate::local_apps::{Caller, Link, LocalApps, NotRun, Stream};
 use crate::logs::Logs;
 use crate::shares::{Grant, Shares};
@@ -128,6 +129,14 @@ impl LocalApps for App {
 
     fn work_of(&self, _: &str, _: OwnerId) -> Option<(Arc<AppQueues>, Arc<AppCron>)> {
         unreachable!("there is no other node")
+    }
+
+    fn jobs_of(&self, _: &str, _: OwnerId) -> Option<Arc<AppJobs>> {
+        unreachable!("there are no jobs")
+    }
+
+    fn job_code<'a>(&'a self, _: &'a str, _: &'a Origin) -> BoxFuture<'a, Result<Box<dyn JobCode>>> {
+        unreachable!("there are no jobs")
     }
 
     fn mail_receiver<'a>(&'a self, _: &'a str) -> BoxFuture<'a, Result<(String, OwnerId)>> {

@@ -1,15 +1,33 @@
 //! Deletes contents that no blob has. A marker is stored before any of them are, and outlives them,
 //! so that a crash at any point leaves nothing that a sweep cannot find.
 
-use gale_entities::{Key, Mutation, Select};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use gale_entities::{Key, Mutation, Select, Versioned};
 use gale_machine::{Micros, random_id};
+use serde::{Deserialize, Serialize};
 
-use super::{Blobs, PACKED, by_name, first_key_at, tickets};
+use super::{Blobs, PACKED, Record, by_name, first_key_at, tickets};
 use crate::Result;
 use crate::records::{if_at, name_of};
 
 const LOOSE: &str = "Loose";
 const SWEPT_PER_PAGE: u32 = 500;
+const DISCARDED_AT_ONCE: usize = 16;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Marker {
+    /// Each one differs, so that writing it again gives it a new version.
+    nonce: u64,
+    pub parking: Option<Parking>,
+}
+
+/// Of contents that belong to a job.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Parking {
+    pub job: String,
+    /// Once they are whole.
+    pub record: Option<Record>,
+}
 
 /// Discards the contents when it is dropped, unless they have become a blob.
 pub struct Unclaimed {
@@ -22,14 +40,9 @@ pub struct Unclaimed {
 
 impl Blobs {
     /// Deletes what writes that began before `began_before` have left. One that is still under way,
-    /// on any node, then fails.
+    /// on any node, then fails. It leaves what belongs to jobs.
     pub async fn sweep(&self, began_before: Micros) -> Result<()> {
-        let mut after = None;
-        while let Some(keys) = self.next_names(LOOSE, &mut after, began_before).await? {
-            for key in keys {
-                self.discard(&key).await?;
-            }
-        }
+        self.discard_all(began_before, |job| job.is_none()).await?;
         let (mut after, expired_before) = (None, tickets::forgotten_before(self.app.context.now()));
         while let Some(ids) = self.next_names(tickets::SPENT, &mut after, expired_before).await? {
             self.records.commit(ids.iter().map(|id| Mutation::delete(tickets::key(id))).collect()).await?;
@@ -37,9 +50,35 @@ impl Blobs {
         Ok(())
     }
 
-    /// Each one differs, so that writing it again gives it a new version.
-    pub(super) fn mark_loose(&self, key: &str) -> Mutation {
-        self.records.put(marker(key), &random_id())
+    /// `is_unwanted` is given the job that each belongs to.
+    pub(crate) async fn discard_all(
+        &self,
+        began_before: Micros,
+        is_unwanted: impl Fn(Option<&str>) -> bool,
+    ) -> Result<()> {
+        let (mut after, before) = (None::<String>, first_key_at(began_before));
+        loop {
+            let (query, mut keys) =
+                (by_name(LOOSE, after.take().as_deref(), Some(&before), SWEPT_PER_PAGE), Vec::new());
+            let note = |found: &Versioned| {
+                let (Marker { parking, .. }, key) = (self.records.decode(found)?, name_of(&found.entity.key));
+                keys.extend(
+                    is_unwanted(parking.as_ref().map(|parking| &*parking.job)).then(|| key.to_owned()),
+                );
+                after = Some(key.into());
+                Ok(())
+            };
+            self.records.visit(query, note).await?;
+            let discards = stream::iter(keys).map(|key| async move { self.discard(&key).await });
+            discards.buffer_unordered(DISCARDED_AT_ONCE).try_collect::<()>().await?;
+            if after.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    pub(super) fn mark_loose(&self, key: &str, parking: Option<Parking>) -> Mutation {
+        self.records.put(marker(key), &Marker { nonce: random_id(), parking })
     }
 
     pub(super) async fn discard_or_leave(&self, key: &str) {
@@ -54,7 +93,9 @@ impl Blobs {
             return Ok(());
         };
         // Their writer needs the marker's version to claim them, so after this it cannot.
-        if database.commit(vec![if_at(found.version, self.mark_loose(key))]).await?.outcomes[0].conflicted {
+        if database.commit(vec![if_at(found.version, self.mark_loose(key, None))]).await?.outcomes[0]
+            .conflicted
+        {
             return Ok(());
         }
         self.app.shared.gfs.delete(&self.path_of(key)).await?;
@@ -70,7 +111,7 @@ impl Blobs {
         let mut query = by_name(kind, after.as_deref(), Some(&first_key_at(before)), SWEPT_PER_PAGE);
         query.select = Select::Keys;
         let mut names = Vec::<String>::new();
-        let note = |found: &gale_entities::Versioned| {
+        let note = |found: &Versioned| {
             names.push(name_of(&found.entity.key).into());
             Ok(())
         };

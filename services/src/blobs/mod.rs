@@ -4,13 +4,14 @@
 //! ```text
 //! Blob(KEY)        its description; the blob exists exactly if this does
 //! Packed(KEY)      the contents of a small one
-//! Loose(KEY)       contents may be stored that no blob has: not yet, or no longer
+//! Loose(KEY)       contents may be stored that no blob has: not yet, or no longer, or a job's own
 //! ImageUrl(TOKEN)  the blob that an image URL shows
 //! SpentTicket(ID)  an upload URL has been used
 //! ```
 
 mod image_urls;
 mod loose;
+mod parked;
 #[cfg(test)]
 mod tests;
 mod tickets;
@@ -20,7 +21,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use gale_entities::{KEY_PROPERTY, Key, Mutation, Operator, OwnerId, Query, Value};
+use gale_entities::{KEY_PROPERTY, Key, Mutation, Operator, OwnerId, Query, Reader, Value};
 use gale_gfs::{FileReader, Gfs};
 use gale_machine::{Format, Micros, random_id};
 use serde::{Deserialize, Serialize};
@@ -55,7 +56,7 @@ pub struct BlobInfo {
     pub md5: [u8; 16],
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Record {
     info: BlobInfo,
     is_packed: bool,
@@ -156,10 +157,15 @@ impl Blobs {
 
     pub async fn open(&self, key: &str) -> Result<Blob> {
         let reader = self.records.database.reader(None).await?;
-        let Record { info, is_packed, .. } =
-            self.records.get_through(&reader, blob_key(key)?).await?.ok_or_else(|| absent(key))?;
+        let record = self.records.get_through(&reader, blob_key(key)?).await?.ok_or_else(|| absent(key))?;
+        self.open_contents(&reader, record).await
+    }
+
+    async fn open_contents(&self, reader: &Reader<'_>, record: Record) -> Result<Blob> {
+        let Record { info, is_packed, .. } = record;
+        let key = &*info.key;
         let contents = if is_packed {
-            let packed = self.records.get_through::<Bytes>(&reader, Key::root(PACKED, key)).await?;
+            let packed = self.records.get_through::<Bytes>(reader, Key::root(PACKED, key)).await?;
             Contents::Packed(
                 packed.filter(|packed| packed.len() as u64 == info.size_bytes).ok_or(FORMAT.damaged())?,
             )
@@ -199,7 +205,7 @@ impl Blobs {
                 if record.is_packed {
                     mutations.push(Mutation::delete(Key::root(PACKED, &**key)));
                 } else {
-                    mutations.push(self.mark_loose(key));
+                    mutations.push(self.mark_loose(key, None));
                     with_files.push(key.clone());
                 }
             }

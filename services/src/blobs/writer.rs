@@ -6,14 +6,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 use gale_entities::{Key, Mutation};
 use gale_gfs::{FileWriter, Urgency};
-use gale_machine::blocking;
+use gale_machine::{Micros, blocking};
 use http::HeaderValue;
 use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinHandle;
 
-use super::loose::{Unclaimed, marker};
+use super::loose::{Parking, Unclaimed, marker};
 use super::{BLOB, BLOB_BYTES_MAX, BlobInfo, Blobs, PACKED, Record, Ticket, new_key, tickets};
 use crate::error::{quoted, require};
 use crate::records::only_at;
@@ -61,8 +61,8 @@ struct Piece {
 
 /// Contents that are durable, and not yet a blob. Dropping it deletes them.
 pub struct Staged {
-    record: Record,
-    unclaimed: Unclaimed,
+    pub(super) record: Record,
+    pub(super) unclaimed: Unclaimed,
 }
 
 impl Default for Room {
@@ -84,6 +84,10 @@ impl Description {
 
 impl Blobs {
     pub fn create(&self, description: Description) -> Result<Writer> {
+        self.create_for(None, description)
+    }
+
+    pub(crate) fn create_for(&self, job: Option<&str>, description: Description) -> Result<Writer> {
         require(Description::is_media_type(&description.content_type), || {
             format!("{} is not a media type, such as image/png", quoted(&description.content_type))
         })?;
@@ -102,8 +106,11 @@ impl Blobs {
             return Err(Code::Unavailable.because("too many blobs are being written at once"));
         };
         let (blobs, (pieces, received)) = (self.clone(), mpsc::channel(1));
+        let parking = job.map(|job| Parking { job: job.into(), record: None });
         let storing =
-            tokio::spawn(async move { (blobs.store(description, received).await, of_app, of_node).0 });
+            tokio::spawn(
+                async move { (blobs.store(description, parking, received).await, of_app, of_node).0 },
+            );
         Ok(Writer {
             gathered: Vec::new(),
             size_bytes: 0,
@@ -116,11 +123,9 @@ impl Blobs {
 
     /// Makes all of them blobs, or none. With a ticket, only if that has not been used.
     pub async fn commit(&self, mut staged: Vec<Staged>, ticket: Option<&Ticket>) -> Result<Vec<BlobInfo>> {
-        let mut mutations: Vec<_> = ticket.map(|ticket| ticket.spending(&self.records)).into_iter().collect();
-        for Staged { record, unclaimed } in &staged {
-            mutations.push(only_at(unclaimed.version, Mutation::delete(marker(&unclaimed.key))));
-            mutations.push(self.records.put(Key::root(BLOB, &*unclaimed.key), record));
-        }
+        let spending = ticket.map(|ticket| ticket.spending(&self.records));
+        let claims = staged.iter().flat_map(|staged| self.claim(staged.unclaimed.version, &staged.record));
+        let mutations = spending.into_iter().chain(claims).collect();
         self.records.commit(mutations).await.map_err(|error| match error {
             gale_entities::Error::AlreadyExists(_) => tickets::stale(),
             gale_entities::Error::Conflict(_) => Code::TimedOut.because("the blob took too long to write"),
@@ -130,14 +135,25 @@ impl Blobs {
         Ok(staged.into_iter().map(|staged| staged.record.info).collect())
     }
 
-    async fn store(&self, description: Description, mut pieces: mpsc::Receiver<Piece>) -> Result<Staged> {
+    /// `version` is the marker's.
+    pub(super) fn claim(&self, version: Micros, record: &Record) -> [Mutation; 2] {
+        let key = &*record.info.key;
+        [only_at(version, Mutation::delete(marker(key))), self.records.put(Key::root(BLOB, key), record)]
+    }
+
+    async fn store(
+        &self,
+        description: Description,
+        parking: Option<Parking>,
+        mut pieces: mpsc::Receiver<Piece>,
+    ) -> Result<Staged> {
         let key = new_key(self.app.context.now());
         let abandoned = || Code::Invalid.because("the blob was abandoned");
         let mut piece = pieces.recv().await.ok_or_else(abandoned)?;
         let is_packed = piece.is_last && piece.contents.len() <= PACKED_BYTES_MAX;
         let mut unclaimed =
             Unclaimed { blobs: self.clone(), key: key.clone(), version: 0, is_claimed: false };
-        let mut mutations = vec![self.mark_loose(&key)];
+        let mut mutations = vec![self.mark_loose(&key, parking)];
         mutations.extend(is_packed.then(|| self.records.put(Key::root(PACKED, &*key), &piece.contents)));
         unclaimed.version =
             self.records.database.commit(mutations).await.map_err(not_stored)?.outcomes[0].version;

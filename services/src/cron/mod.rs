@@ -147,7 +147,7 @@ impl AppCron {
     pub async fn statuses(&self) -> Result<Vec<JobStatus>> {
         let here = || async { Ok(self.running_here()) };
         let running =
-            self.context.at_owner(here, |owner, app| async move { owner.running_jobs(app).await }).await?;
+            self.context.at_owner(here, |owner, app| async move { owner.running_cron(app).await }).await?;
         let (runners, mut statuses) = (self.table.lock().runners.clone(), Vec::new());
         for runner in runners {
             let is_running = running.contains(&runner.job.id());
@@ -163,7 +163,7 @@ impl AppCron {
     /// Runs a job once, with no retry and no change to its schedule.
     pub async fn run_now(self: &Arc<Self>, id: &str) -> Result<Run> {
         self.context
-            .at_owner(|| self.run_here(id), |owner, app| async move { owner.run_job(app, id.into()).await })
+            .at_owner(|| self.run_here(id), |owner, app| async move { owner.run_cron(app, id.into()).await })
             .await
     }
 

@@ -25,6 +25,7 @@ const HEADER_BYTES_MAX: usize = 32 << 10;
 const DELAY_DAYS_MAX: u64 = 30;
 const METHODS: [&str; 6] = ["POST", "GET", "PUT", "PATCH", "DELETE", "HEAD"];
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct NewTask {
     pub queue: String,
     pub name: Option<String>,
@@ -34,7 +35,7 @@ pub struct NewTask {
     pub namespace: String,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Due {
     After(Duration),
     At(Micros),

@@ -8,6 +8,7 @@ mod client;
 mod commands;
 mod etcd;
 mod forwarding;
+mod jobs;
 mod machines;
 mod refusals;
 mod registers;

@@ -201,7 +201,7 @@ impl<'a> Commit<'a> {
 }
 
 /// Gives the mutation's size.
-fn check(mutation: &Mutation) -> Result<usize> {
+pub(super) fn check(mutation: &Mutation) -> Result<usize> {
     let Mutation { action, key, properties, transforms, .. } = mutation;
     if matches!(action, Action::Update | Action::Delete) {
         limits::check_own_key(key)?;

@@ -94,6 +94,12 @@ impl Mutation {
         Self::new(Action::Delete, Entity { key, properties: Properties::new() })
     }
 
+    /// Finds, ahead of a commit, what is wrong with it whatever is stored.
+    pub fn check(&self) -> crate::Result<()> {
+        crate::limits::check_own_key(&self.key)?;
+        commit::check(self).map(drop)
+    }
+
     /// About how much memory it takes.
     pub fn footprint_bytes(&self) -> usize {
         key_footprint_bytes(&self.key)

@@ -11,9 +11,10 @@ use wasmtime::Result;
 use super::Host;
 use super::bindings::gale::platform::datastore as wit;
 use crate::budget::Charge;
-use packing::Packer;
+pub use packing::Packer;
+pub use queries::read as read_query;
 pub use transactions::Transactions;
-use values::Home;
+pub use values::Home;
 
 /// An answer stops at the first entity past its size.
 const READ_BYTES: usize = ANSWER_BYTES + (1 << 20);

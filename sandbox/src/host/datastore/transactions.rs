@@ -1,6 +1,6 @@
 //! The transactions of the request being served. No id is used twice.
 
-use gale_entities::{Database, Error, Mutation, Outcome, Reader, Result, Transaction};
+use gale_entities::{Database, Entity, Error, Mutation, Outcome, Reader, Result, Transaction};
 use gale_services::tasks::{Queues, Task};
 
 use super::wit::Access;
@@ -20,6 +20,8 @@ struct Open {
     started: Option<(Database, Transaction)>,
     /// To be added with its commit.
     tasks: Vec<Task>,
+    /// So is this, which says how far an update job is.
+    mark: Option<Entity>,
 }
 
 impl Transactions {
@@ -36,6 +38,10 @@ impl Transactions {
         }
     }
 
+    pub fn set_mark(&mut self, id: u64, mark: Entity) -> Result<()> {
+        self.find(id).map(|open| open.mark = Some(mark))
+    }
+
     pub fn end_all(&mut self) {
         self.open.clear();
     }
@@ -45,7 +51,7 @@ impl Transactions {
             return Err(Error::Invalid(format!("a request may have at most {OPEN_MAX} transactions open")));
         }
         self.last_id += 1;
-        self.open.push(Open { id: self.last_id, access, started: None, tasks: Vec::new() });
+        self.open.push(Open { id: self.last_id, access, started: None, tasks: Vec::new(), mark: None });
         Ok(self.last_id)
     }
 
@@ -69,7 +75,8 @@ impl Transactions {
     ) -> Result<Vec<Outcome>> {
         let open = self.find(id)?;
         let tasks = std::mem::take(&mut open.tasks);
-        let enclosure = (!tasks.is_empty()).then(|| queues.enclose(&tasks));
+        let mut enclosure = (!tasks.is_empty() || open.mark.is_some()).then(|| queues.enclose(&tasks));
+        enclosure.iter_mut().for_each(|enclosure| enclosure.entities.extend(open.mark.take()));
         let transaction = match &mut open.started {
             // A commit of nothing names no database.
             None if mutations.is_empty() && enclosure.is_none() => return Ok(Vec::new()),
@@ -80,7 +87,8 @@ impl Transactions {
     }
 
     pub(super) fn restart(&mut self, id: u64) {
-        if let Ok(Open { started, tasks, .. }) = self.find(id) {
+        if let Ok(Open { started, tasks, mark, .. }) = self.find(id) {
+            *mark = None;
             tasks.clear();
             started.iter_mut().for_each(|(_, transaction)| transaction.restart());
         }

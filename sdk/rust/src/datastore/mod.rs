@@ -28,6 +28,8 @@
 //! Every read sees every write that has returned, and a write is durable when it returns. A call
 //! that writes several entities writes all or none.
 
+mod backfill;
+pub(crate) mod batches;
 mod change;
 mod cursor;
 mod de;
@@ -54,6 +56,7 @@ mod writes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use backfill::{commit_edit, preview_edit};
 pub use change::{Change, change};
 pub use cursor::Cursor;
 pub use geo_point::GeoPoint;

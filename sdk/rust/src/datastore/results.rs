@@ -139,7 +139,7 @@ impl<T, R> Query<T, R> {
         })?)))
     }
 
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         let Some(mistake) = &self.mistake else { return Ok(()) };
         Err(Error::of(ErrorKind::Invalid, format!("in a query of {}, {mistake}", self.kind_name())))
     }

@@ -127,6 +127,16 @@ pub fn with_tasks<T>(add: impl FnOnce(Option<host::Transaction>) -> Result<Vec<T
     })
 }
 
+pub fn has_written(key: &host::Key) -> bool {
+    CURRENT.with_borrow(|attempt| attempt.as_ref().is_some_and(|attempt| attempt.last_write(key).is_some()))
+}
+
+/// The transaction, and how many writes and tasks it would commit.
+pub fn pending() -> (host::Transaction, usize) {
+    let of = |attempt: &Attempt| (attempt.id, attempt.writes.len() + attempt.tasks as usize);
+    CURRENT.with_borrow(|attempt| attempt.as_ref().map(of).unwrap_or_default())
+}
+
 /// What the transaction has written takes the place of what is stored, and keeps its version.
 pub fn read(keys: &[host::Key], mask: Option<&[String]>) -> Result<Vec<Option<Stored>>> {
     let mut found = Vec::with_capacity(keys.len());

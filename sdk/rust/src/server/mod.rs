@@ -17,8 +17,14 @@ use http_body::Body as _;
 use tower_service::Service;
 
 use crate::executor::block_on;
+use crate::jobs::{Job, Params};
+
+/// Each with the path of its function.
+pub type Jobs = &'static [(&'static str, fn(&Params) -> crate::Result<Job>)];
 
 pub trait App {
+    const JOBS: Jobs;
+
     fn router() -> Router;
 }
 

@@ -36,10 +36,7 @@ pub fn request(method: Method, path: impl Into<String>) -> Draft {
 /// Adds up to 100 in one commit. Gives each one's name, or `None` where the name was taken, and that
 /// task alone was left out.
 pub fn add_all(drafts: impl IntoIterator<Item = Draft>) -> Result<Vec<Option<String>>> {
-    let tasks = drafts
-        .into_iter()
-        .map(|draft| draft.fault.map_or(Ok(draft.task), Err))
-        .collect::<Result<Vec<_>>>()?;
+    let tasks = drafts.into_iter().map(Draft::checked).collect::<Result<Vec<_>>>()?;
     check_call(tasks.iter().map(|task| task.payload.len()).sum())?;
     datastore::with_tasks(|within| Ok(host::add(&tasks, within)?))
 }
@@ -49,6 +46,10 @@ impl Draft {
         let (due, namespace) = (host::Due::After(0), datastore::current_namespace());
         let task = host::Task { queue: queue.into(), name: None, due, work, payload: Vec::new(), namespace };
         Self { task, fault: None }
+    }
+
+    pub(crate) fn checked(self) -> Result<host::Task> {
+        self.fault.map_or(Ok(self.task), Err)
     }
 
     pub fn queue(mut self, name: impl Into<String>) -> Self {

@@ -3,6 +3,7 @@
 mod blobs;
 mod cache;
 mod data;
+mod jobs;
 mod queries;
 mod scaling;
 mod services;
@@ -22,7 +23,7 @@ use axum::response::{AppendHeaders, IntoResponse};
 use axum::routing::{any, get};
 use futures_util::{StreamExt, stream};
 
-gale::serve!(app());
+gale::serve!(app(), jobs: [jobs::obey, jobs::rank, jobs::remainders, jobs::flood, jobs::sums, jobs::visit]);
 
 static REQUESTS: AtomicU32 = AtomicU32::new(0);
 
@@ -46,6 +47,7 @@ fn app() -> Router {
         .route("/log/{text}", get(async |Path(text): Path<String>| log::warn!("{text}")))
         .route("/random", get(random))
         .nest("/cache", cache::routes())
+        .merge(jobs::routes())
         .merge(scaling::routes())
         .merge(services::routes())
         .merge(tasks::routes())
