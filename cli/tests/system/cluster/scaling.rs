@@ -63,6 +63,11 @@ async fn an_app_spreads_to_three_nodes_and_back_to_none_and_outlives_the_schedul
     let rig = &mut Rig::start(1, "scale_down_after = '3s'").await;
     let leader = rig.until_whole().await;
     let [one, other] = [1, 2].map(|step| rig.remote((leader + step) % 3));
+    // The nodes share this machine's cores, so under the load one's compiler would get almost none.
+    let on_every_node = App::of("probe", "automatic_scaling: {min_instances: 3}");
+    one.deploy("app", &on_every_node, &[]).await.unwrap();
+    until_on_nodes(&one, 3).await;
+
     // With so many seats, only the CPU can call for more instances.
     let app =
         App::of("probe", "automatic_scaling: {max_concurrent_requests: 1000, target_cpu_utilization: 0.5}");
@@ -79,7 +84,7 @@ async fn an_app_spreads_to_three_nodes_and_back_to_none_and_outlives_the_schedul
     until_on_nodes(&other, 0).await;
     other.until_decided("app", "to 0 instances: it has had no request for 3s").await;
 
-    one.deploy("app", &App::of("probe", "automatic_scaling: {min_instances: 3}"), &[]).await.unwrap();
+    one.deploy("app", &on_every_node, &[]).await.unwrap();
     until_on_nodes(&one, 3).await;
     let due = deploy_cron_jobs(&one).await;
     sleep_until_just_before(due).await;
