@@ -59,7 +59,7 @@ class Node:
             return json.load(answer)
 
     def server(self) -> servers.Server:
-        return servers.Server(self.apps, self.process.pid if self.process else 0)
+        return servers.Server(self.apps, self.process.pid if self.process else 0, self.admin, self.token().strip())
 
     def deploy(self, place: Path, app: str) -> None:
         command = [str(programs.gale()), "deploy", str(place), "--app", app, "--server", f"http://{self.admin}"]

@@ -122,7 +122,7 @@ def backup_tasks(text: Path) -> None:
     cores = [servers.SERVER_CORE, servers.SERVER_CORE, servers.CLIENT_CORE]
     with servers.data_folder() as name, etcd_members(Path(name)) as etcd, gale_nodes(Path(name), etcd, cores) as nodes:
         nodes[0].deploy(programs.ROOT / "examples/search", "app")
-        server = Server(nodes[0].apps, 0, nodes[0].admin, nodes[0].token().strip())
+        server = nodes[0].server()
 
         def seconds(*flags: str) -> float:
             gale_job(server, "run", "wordcount", "--input", text, "--output", os.devnull, *flags)
