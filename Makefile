@@ -15,7 +15,7 @@ build:
 test:
 	@scripts/guest-cargo >/dev/null
 	$(CARGO) test $(SCOPE) --no-fail-fast
-	@echo "Not run: cluster (needs etcd, MinIO and network namespaces), browser, gallery and standup (need Chromium), google_client, provider and relay (need Python packages), memcached and peers (need memccapable and openssl) and full_disk (needs a mount). \`make test-system\` runs them."
+	@echo "Not run: cluster (needs etcd, MinIO and network namespaces), browser, gallery and standup (need Chromium), google_client, provider and relay (need Python packages), terminal (needs Python), memcached and peers (need memccapable and openssl) and full_disk (needs a mount). \`make test-system\` runs them."
 
 test-system:
 	@scripts/guest-cargo >/dev/null
@@ -35,6 +35,6 @@ lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --locked --all-targets --test system -- -D warnings
 
-# ONLY is hello, guestbook, idle, memcache, tasks, blobs, cluster, scaling, placement, jobs or datastore.
+# ONLY is hello, guestbook, idle, memcache, tasks, blobs, cluster, scaling, placement, jobs, datastore or bigtable.
 bench: build
 	python3 bench/run.py $(ONLY)

@@ -10,6 +10,7 @@ from functools import partial
 import figures
 import programs
 import servers
+from bigtable import bigtable
 from cluster import cluster
 from jobs import jobs
 from load import WARM_UP_SECONDS, get, requests_per_second
@@ -85,7 +86,7 @@ def datastore() -> None:
 
 BENCHMARKS: dict[str, Callable[[], None]] = {
     each.__name__: each
-    for each in (hello, guestbook, idle, memcache, tasks, blobs, cluster, scaling, placement, jobs, datastore)
+    for each in (hello, guestbook, idle, memcache, tasks, blobs, cluster, scaling, placement, jobs, datastore, bigtable)
 }
 
 if __name__ == "__main__":

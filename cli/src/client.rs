@@ -249,7 +249,14 @@ impl Client {
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let request = self.http.request(method, format!("{}/api/v1/{path}", self.server));
+        self.with_token(self.http.request(method, format!("{}/api/v1/{path}", self.server)))
+    }
+
+    pub fn post(&self, url: Url) -> RequestBuilder {
+        self.with_token(self.http.post(url))
+    }
+
+    fn with_token(&self, request: RequestBuilder) -> RequestBuilder {
         if self.token.is_empty() { request } else { request.bearer_auth(&self.token) }
     }
 
@@ -282,7 +289,7 @@ impl Client {
         ))
     }
 
-    fn is_no_node(&self, status: StatusCode) -> anyhow::Error {
+    pub fn is_no_node(&self, status: StatusCode) -> anyhow::Error {
         let hint = "that is on port 8000 by default";
         anyhow!("{} answered {status}, and not as a node's admin address does; {hint}", self.server)
     }

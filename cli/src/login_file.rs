@@ -42,7 +42,7 @@ impl LoginFile {
         Ok(path)
     }
 
-    fn path() -> Result<PathBuf> {
+    pub fn path() -> Result<PathBuf> {
         Ok(etcetera::choose_base_strategy()?.config_dir().join("gale/login.toml"))
     }
 }

@@ -19,8 +19,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use commands::{
-    apps, chubby, cluster, cron, datastore, deploy, dev, emulator, gfs, indexes, instances, job, login, logs,
-    mail, new, queues, serve, users,
+    apps, bigtable, chubby, cluster, cron, datastore, deploy, dev, emulator, gfs, indexes, instances, job,
+    login, logs, mail, new, queues, serve, tokens, users,
 };
 use tracing_subscriber::EnvFilter;
 
@@ -43,7 +43,7 @@ enum Command {
     Dev(dev::Arguments),
     /// Run a node
     Serve(serve::Arguments),
-    /// Run Datastore alone, in place of Google's emulator, and Memcache in place of memcached
+    /// Run Datastore and Bigtable alone, in place of Google's emulators, and Memcache in place of memcached
     Emulator(emulator::Arguments),
     /// Save a node's address and token for the other commands
     Login(login::Arguments),
@@ -57,6 +57,10 @@ enum Command {
     Logs(logs::Arguments),
     /// Query, export, import or copy an app's data
     Datastore(datastore::Arguments),
+    /// Read, write and manage an app's Bigtable tables, with single commands or in a shell
+    Bigtable(bigtable::Arguments),
+    /// Create, list or revoke tokens for one app's data
+    Tokens(tokens::Arguments),
     /// List or prune an app's composite indexes
     Indexes(indexes::Arguments),
     /// List, show or retry an app's mail
@@ -95,6 +99,8 @@ fn main() -> ExitCode {
         Command::Instances(arguments) => block_on(instances::run(arguments)),
         Command::Logs(arguments) => block_on(logs::run(arguments)),
         Command::Datastore(arguments) => block_on(datastore::run(arguments)),
+        Command::Bigtable(arguments) => block_on(bigtable::run(arguments)),
+        Command::Tokens(arguments) => block_on(tokens::run(arguments)),
         Command::Indexes(arguments) => block_on(indexes::run(arguments)),
         Command::Mail(arguments) => block_on(mail::run(arguments)),
         Command::Queues(arguments) => block_on(queues::run(arguments)),

@@ -42,7 +42,8 @@ impl AppWork {
         let blobs = platform.blobstore.for_app(context.clone(), images.clone());
         // Requests keep half of the app's sandboxes and memory.
         let for_jobs = (config.app_sandboxes() as usize).min(config.app_memory_bytes() / JOB_TASK_BYTES) / 2;
-        let jobs = AppJobs::new(context.clone(), (blobs.clone(), queues.clone()), platform.cores, for_jobs);
+        let services = (blobs.clone(), queues.clone(), platform.tables.for_app(app.owner));
+        let jobs = AppJobs::new(context.clone(), services, platform.cores, for_jobs);
         Self { context, queues, cron, blobs, images, jobs }
     }
 

@@ -1,5 +1,5 @@
-//! Datastore and Memcache alone, for tests and local work. Any project exists once it is named, and a query
-//! that lacks an index waits for it to be built.
+//! Datastore, Bigtable and Memcache alone, for tests and local work. Any project or instance exists once it
+//! is named, and a query that lacks an index waits for it to be built.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -15,7 +15,8 @@ use gale_entities::{Database, Datastore, MissingIndexes, OwnerId};
 use gale_gfs::Inventory;
 use gale_machine::{BackgroundTask, Disk, ScratchDisk, SystemClock};
 use gale_services::memcache::{Memcache, TextServer};
-use gale_wire::{Body, DatastoreApi, Status};
+use gale_services::tables::{AppTables, Tables};
+use gale_wire::{Body, Status};
 use http::{Method, Request, Response};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
@@ -37,7 +38,7 @@ pub struct Emulator {
     pub address: SocketAddr,
     pub memcache_address: Option<SocketAddr>,
     connections: Connections,
-    _janitors: [BackgroundTask; 2],
+    _janitors: [BackgroundTask; 3],
     _folder: Option<DataFolder>,
 }
 
@@ -45,7 +46,7 @@ pub struct Emulator {
 struct Projects(Arc<Storage>);
 
 struct Storage {
-    _bigtable: Bigtable,
+    tables: Arc<Tables>,
     datastore: Datastore,
     catalog: Catalog,
     owners: RwLock<HashMap<String, OwnerId>>,
@@ -85,19 +86,21 @@ impl Emulator {
             .await
             .with_context(|| format!("cannot keep data in {}", place.display()))?;
 
-        let datastore = Arc::new(DatastoreApi::new(projects.clone()));
+        let api = ClientApi::new(projects.clone(), guard);
         let _janitors = [
-            BackgroundTask::spawn(datastore.clone().keep_sweeping()),
+            BackgroundTask::spawn(api.datastore.clone().keep_sweeping()),
+            BackgroundTask::spawn(projects.0.tables.clone().keep_settling()),
             BackgroundTask::spawn(projects.clone().keep_erasing()),
         ];
-        let (api, address, stopping) =
-            (ClientApi { datastore, guard }, listener.address, connections.stopping.clone());
+        let (address, stopping) = (listener.address, connections.stopping.clone());
         let service = service_fn(move |request: Request<Incoming>| {
             let (api, projects, cache, stopping) =
                 (api.clone(), projects.clone(), cache.clone(), stopping.clone());
             async move {
                 let outcome = match (request.method(), request.uri().path()) {
-                    _ if api.guard.check(request.headers()).is_err() => return api.answer(request).await,
+                    _ if api.guard.check(request.headers()).await.is_err() => {
+                        return api.answer(request).await;
+                    }
                     (&Method::GET, "/") => Ok("Ok\n"),
                     (&Method::POST, "/reset") => {
                         // Only a cluster's cache can fail.
@@ -143,7 +146,15 @@ impl Projects {
         let catalog = Catalog::new(&datastore);
         let owners =
             catalog.projects().await?.into_iter().map(|project| (project.id, project.owner)).collect();
-        Ok(Self(Arc::new(Storage { _bigtable: bigtable, datastore, catalog, owners: RwLock::new(owners) })))
+        let tables = Tables::new(bigtable, datastore.database(PLATFORM));
+        Ok(Self(Arc::new(Storage { tables, datastore, catalog, owners: RwLock::new(owners) })))
+    }
+
+    async fn owner_of(&self, project: &str) -> std::result::Result<OwnerId, Status> {
+        if let Some(owner) = self.0.owners.read().await.get(project) {
+            return Ok(*owner);
+        }
+        detached(self.clone().add(project.into())).await
     }
 
     async fn add(self, id: String) -> Result<OwnerId> {
@@ -172,12 +183,13 @@ impl Projects {
     }
 
     async fn keep_erasing(self) {
-        let Storage { datastore, catalog, .. } = &*self.0;
+        let Storage { datastore, tables, catalog, .. } = &*self.0;
         let erase = async || -> Result<()> {
             for owner in
                 catalog.owners_to_erase().await?.into_iter().filter(|owner| !datastore.is_in_use(*owner))
             {
                 datastore.erase(owner).await?;
+                tables.erase(owner).await?;
                 catalog.finish_erasure(owner).await?;
             }
             Ok(())
@@ -196,12 +208,17 @@ impl gale_wire::Projects for Projects {
         &'a self,
         project: &'a str,
     ) -> BoxFuture<'a, std::result::Result<Database, Status>> {
-        Box::pin(async move {
-            if let Some(owner) = self.0.owners.read().await.get(project) {
-                return Ok(self.0.datastore.database(*owner));
-            }
-            Ok(self.0.datastore.database(detached(self.clone().add(project.into())).await?))
-        })
+        Box::pin(async move { Ok(self.0.datastore.database(self.owner_of(project).await?)) })
+    }
+
+    fn tables<'a>(
+        &'a self,
+        project: &'a str,
+        instance: &'a str,
+    ) -> BoxFuture<'a, std::result::Result<AppTables, Status>> {
+        Box::pin(
+            async move { Ok(self.0.tables.for_app(self.owner_of(&format!("{project}/{instance}")).await?)) },
+        )
     }
 }
 

@@ -40,7 +40,7 @@ impl From<gale_bigtable::Error> for Error {
 impl From<gale_services::Error> for Error {
     fn from(error: gale_services::Error) -> Self {
         match error.code {
-            Code::Invalid | Code::BadAddress => Self::Invalid(error.message),
+            Code::Invalid | Code::BadAddress | Code::AlreadyExists => Self::Invalid(error.message),
             Code::NotFound => Self::NotFound(error.message),
             _ => Self::Unavailable(error.message),
         }

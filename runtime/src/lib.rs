@@ -4,6 +4,7 @@
 mod admin;
 pub mod api;
 mod app_files;
+mod app_tokens;
 mod apps;
 mod background;
 mod catalog;
@@ -24,6 +25,7 @@ mod node;
 mod objects;
 mod platform;
 mod scaling;
+mod shell;
 mod storage;
 mod token;
 mod version;

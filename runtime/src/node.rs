@@ -22,11 +22,12 @@ use gale_services::logs::Logs;
 use gale_services::mail::{Mail, SmtpServer};
 use gale_services::memcache::Memcache;
 use gale_services::shares::Shares;
+use gale_services::tables::Tables;
 use gale_services::users::{Method, Users};
-use gale_wire::DatastoreApi;
 use hyper::service::service_fn;
 use tokio::time::timeout;
 
+use crate::app_tokens::AppTokens;
 use crate::apps::Apps;
 use crate::catalog::{Catalog, PLATFORM};
 use crate::client_api::{AppsAsProjects, ClientApi, Guard};
@@ -84,7 +85,7 @@ pub struct Node {
     front_end: Arc<FrontEnd>,
     connections: Connections,
     _scaler: Scaler,
-    _janitors: [BackgroundTask; 9],
+    _janitors: [BackgroundTask; 10],
     _announcements: Offer,
     _storage: StorageRuntime,
     _folder: DataFolder,
@@ -125,19 +126,16 @@ impl Node {
         insist(cluster, || changes::publish_all(&platform)).await.with_context(cannot_open)?;
         let _scaler = Scaler::start(&platform).await;
         insist(cluster, || platform.mail.resume()).await.with_context(cannot_open)?;
-        let (tokens, admin_token) =
-            insist(cluster, || Tokens::open(&platform.catalog, &admin_token_file, cluster.is_alone()))
-                .await?;
+        let (tokens, admin_token) = insist(cluster, || Tokens::open(&platform, &admin_token_file)).await?;
 
         let tokens = Arc::new(tokens);
-        let datastore = Arc::new(DatastoreApi::new(AppsAsProjects(platform.clone())));
-        let client_api_at = |address: SocketAddr| {
-            let guard = local_guard.clone().filter(|_| address.ip().is_loopback());
-            ClientApi {
-                datastore: datastore.clone(),
-                guard: guard.unwrap_or_else(|| Guard::Token(tokens.clone())),
-            }
-        };
+        let guarded =
+            ClientApi::new(AppsAsProjects::all(&platform), Guard::Token(tokens.clone(), platform.clone()));
+        let client_api_at =
+            |address: SocketAddr| match local_guard.clone().filter(|_| address.ip().is_loopback()) {
+                Some(guard) => ClientApi { guard, ..guarded.clone() },
+                None => guarded.clone(),
+            };
         let (address, admin_address, api_address) =
             (listener.address, admin_listener.address, api_listener.address);
         let serving = front_end.clone();
@@ -156,7 +154,8 @@ impl Node {
         };
         connections.tasks.spawn(api_listener.serve(api_connections, move |_| client_api.clone()));
         let _janitors = [
-            BackgroundTask::spawn(datastore.keep_sweeping()),
+            BackgroundTask::spawn(guarded.datastore.keep_sweeping()),
+            BackgroundTask::spawn(platform.tables.clone().keep_settling()),
             BackgroundTask::spawn(janitor::keep_unloading(platform.clone())),
             BackgroundTask::spawn(janitor::keep_cleaning(platform.clone())),
             BackgroundTask::spawn(janitor::keep_deleting_old_mail(platform.clone())),
@@ -292,6 +291,8 @@ async fn open_platform(
         mail: insist(cluster, open_mail).await?.into(),
         background: Background::new(datastore.clone(), shares.clone(), logs.clone(), link.clone()),
         blobstore: Blobstore::new(bigtable.gfs().clone(), users.tokens.clone()),
+        tables: Tables::new(bigtable.clone(), datastore.database(PLATFORM)),
+        app_tokens: AppTokens::new(&datastore),
         _workshop: Workshop::new(cluster.network(), folder.job_runs(), settings.cores, link.clone()),
         cores: settings.cores,
         users,

@@ -49,7 +49,7 @@ pub enum Object {
 
 impl Objects {
     pub async fn open(bigtable: &Bigtable) -> Result<Self> {
-        let family = Family { id: COLUMN.family, name: "object".into(), retention: Retention::Newest };
+        let family = Family::new(COLUMN.family, "object", Retention::Newest);
         Ok(Self { table: bigtable.table("objects", &[family], Splitting::Never).await? })
     }
 

@@ -17,10 +17,12 @@ use gale_services::logs::Logs;
 use gale_services::mail::{Mail, Policy};
 use gale_services::memcache::Memcache;
 use gale_services::shares::Shares;
+use gale_services::tables::Tables;
 use gale_services::users::Users;
 use tokio::sync::{Mutex, Notify};
 
 use crate::Config;
+use crate::app_tokens::AppTokens;
 use crate::apps::{App, Apps, DEFAULT_SERVICE, Routes};
 use crate::catalog::Catalog;
 use crate::error::Result;
@@ -44,6 +46,8 @@ pub struct Platform {
     pub images: Images,
     pub background: Background,
     pub blobstore: Blobstore,
+    pub tables: Arc<Tables>,
+    pub app_tokens: AppTokens,
     pub _workshop: Workshop,
     pub cores: usize,
     pub sandboxes: Sandboxes,
@@ -113,12 +117,15 @@ impl Platform {
             queues: app.work.queues.open(),
             blobs: app.work.blobs.open(),
             jobs: app.work.jobs.open(),
+            tables: self.tables.for_app(app.owner),
         }
     }
 
     /// Erases what the services beside Datastore hold of an app that has no request running.
     pub async fn erase_from_services(&self, owner: OwnerId) -> Result<()> {
         self.blobstore.erase(owner).await?;
+        self.tables.erase(owner).await?;
+        self.app_tokens.erase(Some(owner)).await?;
         // Before the log, which mail writes to.
         self.mail.erase(owner).await?;
         self.logs.erase(decisions_log(owner)).await?;

@@ -1,18 +1,20 @@
-//! The admin token: a JWT, signed with a secret that the catalog keeps.
+//! Tokens are JWTs, signed with a secret that the catalog keeps: the admin's, and those for one app.
 
 use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use gale_entities::OwnerId;
 use headers::authorization::Bearer;
 use headers::{Authorization, HeaderMapExt};
 use http::HeaderMap;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::Catalog;
+use crate::platform::Platform;
 
-const AUDIENCE: &str = "gale-admin";
+const ADMIN_AUDIENCE: &str = "gale-admin";
+const APP_AUDIENCE: &str = "gale-app";
 
 #[derive(Serialize, Deserialize)]
 struct Claims {
@@ -20,57 +22,96 @@ struct Claims {
     sub: String,
 }
 
+#[derive(PartialEq)]
+pub enum Holder {
+    Admin,
+    /// With the id of the token's record, which says what it may do.
+    App(OwnerId, u64),
+}
+
 pub struct Tokens {
+    signing_key: EncodingKey,
     key: DecodingKey,
     validation: Validation,
 }
 
 impl Tokens {
-    /// Gives the token in `file`. If there is none it writes one. On a single node, earlier ones then
+    /// Gives the token in `file`. If there is none it writes one. On a single node, all earlier ones then
     /// stop working.
-    pub async fn open(catalog: &Catalog, file: &Path, is_alone: bool) -> Result<(Self, String)> {
+    pub async fn open(platform: &Platform, file: &Path) -> Result<(Self, String)> {
+        let catalog = &platform.catalog;
         if let (Some(secret), Ok(token)) = (catalog.token_secret().await?, std::fs::read_to_string(file)) {
-            let tokens = Self::checking(&secret)?;
-            if tokens.accepts(token.trim()) {
+            let tokens = Self::with(&secret)?;
+            if tokens.read(token.trim()) == Some(Holder::Admin) {
                 return Ok((tokens, token.trim().into()));
             }
         }
         let mut secret = [0; 32];
         getrandom::fill(&mut secret)?;
-        match is_alone {
-            true => catalog.set_token_secret(secret).await?,
-            false => secret = catalog.agree_on_token_secret(secret).await?,
+        if platform.cluster().is_alone() {
+            platform.app_tokens.erase(None).await?;
+            catalog.set_token_secret(secret).await?;
+        } else {
+            secret = catalog.agree_on_token_secret(secret).await?;
         }
-        let claims = Claims { aud: AUDIENCE.into(), sub: "admin".into() };
-        let token = jsonwebtoken::encode(
-            &Header::new(Algorithm::HS256),
-            &claims,
-            &EncodingKey::from_secret(&secret)?,
-        )?;
+        let tokens = Self::with(&secret)?;
+        let token = tokens.sign(Holder::Admin)?;
         write_private(file, &token).with_context(|| format!("cannot write {}", file.display()))?;
-        Ok((Self::checking(&secret)?, token))
+        Ok((tokens, token))
+    }
+
+    pub fn sign(&self, holder: Holder) -> Result<String> {
+        let (audience, sub) = match holder {
+            Holder::Admin => (ADMIN_AUDIENCE, "admin".into()),
+            Holder::App(owner, id) => (APP_AUDIENCE, format!("{:x}/{id:x}", owner.0)),
+        };
+        Ok(jsonwebtoken::encode(
+            &Header::new(Algorithm::HS256),
+            &Claims { aud: audience.into(), sub },
+            &self.signing_key,
+        )?)
     }
 
     /// Gives the cause of a refusal.
-    pub fn check(&self, headers: &HeaderMap) -> Result<(), String> {
-        let cause = match headers.typed_get::<Authorization<Bearer>>() {
-            Some(bearer) if self.accepts(bearer.token()) => return Ok(()),
-            Some(_) => "the node refused the token",
-            None => "the request has no token",
+    pub fn holder(&self, headers: &HeaderMap) -> Result<Holder, String> {
+        let holder = match headers.typed_get::<Authorization<Bearer>>() {
+            Some(bearer) => self.read(bearer.token()).ok_or("the node refused the token"),
+            None => Err("the request has no token"),
         };
-        Err(format!("{cause}; the right one is in `admin-token`, in the node's data folder"))
+        holder.map_err(with_advice)
     }
 
-    fn accepts(&self, token: &str) -> bool {
-        jsonwebtoken::decode::<Claims>(token, &self.key, &self.validation).is_ok()
+    /// Passes only the admin's.
+    pub fn check(&self, headers: &HeaderMap) -> Result<(), String> {
+        match self.holder(headers)? {
+            Holder::Admin => Ok(()),
+            Holder::App(..) => Err(with_advice("the token is only for an app's data")),
+        }
     }
 
-    fn checking(secret: &[u8]) -> Result<Self> {
+    fn read(&self, token: &str) -> Option<Holder> {
+        let Claims { aud, sub } = jsonwebtoken::decode(token, &self.key, &self.validation).ok()?.claims;
+        if aud == ADMIN_AUDIENCE {
+            return Some(Holder::Admin);
+        }
+        let (owner, id) = sub.split_once('/')?;
+        Some(Holder::App(OwnerId(u64::from_str_radix(owner, 16).ok()?), u64::from_str_radix(id, 16).ok()?))
+    }
+
+    fn with(secret: &[u8]) -> Result<Self> {
         let mut validation = Validation::new(Algorithm::HS256);
-        validation.set_audience(&[AUDIENCE]);
+        validation.set_audience(&[ADMIN_AUDIENCE, APP_AUDIENCE]);
         validation.set_required_spec_claims(&["aud"]);
-        Ok(Self { key: DecodingKey::from_secret(secret)?, validation })
+        Ok(Self {
+            signing_key: EncodingKey::from_secret(secret)?,
+            key: DecodingKey::from_secret(secret)?,
+            validation,
+        })
     }
+}
+
+fn with_advice(cause: &str) -> String {
+    format!("{cause}; the right one is in `admin-token`, in the node's data folder")
 }
 
 fn write_private(file: &Path, token: &str) -> std::io::Result<()> {

@@ -1,4 +1,4 @@
-//! Compiles the schema that JSON is read and written by. It needs no protoc.
+//! Compiles the schemas, and makes Rust types of Bigtable's. It needs no protoc.
 
 use std::path::Path;
 
@@ -6,7 +6,9 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=schema");
-    let mut compiler = protox::Compiler::new(["schema"])?;
-    let descriptors = compiler.include_imports(true).open_file("datastore.proto")?.file_descriptor_set();
-    Ok(std::fs::write(Path::new(&std::env::var("OUT_DIR")?).join("schema.bin"), descriptors.encode_to_vec())?)
+    let bigtable = ["bigtable.proto", "bigtable_admin.proto"];
+    let mut config = prost_build::Config::new();
+    config.bytes(["."]).btree_map(["."]).compile_fds(protox::compile(bigtable, ["schema"])?)?;
+    let all = protox::compile(["datastore.proto"].into_iter().chain(bigtable), ["schema"])?;
+    Ok(std::fs::write(Path::new(&std::env::var("OUT_DIR")?).join("schema.bin"), all.encode_to_vec())?)
 }

@@ -15,6 +15,7 @@ use gale_services::jobs::Jobs;
 use gale_services::logs::AppLog;
 use gale_services::mail::AppMail;
 use gale_services::memcache::AppCache;
+use gale_services::tables::AppTables;
 use gale_services::tasks::Queues;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -39,6 +40,7 @@ pub struct Services {
     pub queues: Queues,
     pub blobs: Blobs,
     pub jobs: Jobs,
+    pub tables: AppTables,
 }
 
 /// All of an app's versions share one.

@@ -18,6 +18,7 @@ pub struct Error {
 pub enum Code {
     Invalid,
     NotFound,
+    AlreadyExists,
     BadAddress,
     BadImage,
     TooLarge,

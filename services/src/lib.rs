@@ -17,6 +17,7 @@ pub mod records;
 mod retry;
 pub mod shares;
 mod subscriber;
+pub mod tables;
 pub mod tasks;
 pub mod users;
 

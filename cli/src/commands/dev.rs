@@ -53,7 +53,10 @@ pub async fn run(Arguments { dirs, listeners, data }: Arguments) -> Result<()> {
     let started = jiff::Timestamp::now().as_microsecond();
     let node = Node::start(options).await?;
     let client = Client::new(format!("http://{}", node.admin_address), &node.admin_token)?;
-    eprintln!("For Google's clients: DATASTORE_EMULATOR_HOST={}", node.api_address);
+    eprintln!(
+        "For Google's clients: DATASTORE_EMULATOR_HOST={0} BIGTABLE_EMULATOR_HOST={0}",
+        node.api_address
+    );
     if let Some(address) = node.mail_address {
         eprintln!("Mail for ANYONE@{NAME}.localhost arrives at smtp://{address}");
     }

@@ -1,5 +1,6 @@
 //! `gale emulator`.
 
+use std::io::Write;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
@@ -24,13 +25,20 @@ pub struct Arguments {
 pub async fn run(Arguments { listen, memcache_listen, data }: Arguments) -> Result<()> {
     let mut signals = StopSignals::catch()?;
     let emulator = Emulator::start(listen, memcache_listen, data.as_deref()).await?;
-    println!("export DATASTORE_EMULATOR_HOST={}", emulator.address);
-    if let Some(address) = emulator.memcache_address {
-        println!("export MEMCACHE_SERVERS={address}");
-    }
+    let memcache = emulator.memcache_address.map(|address| format!("export MEMCACHE_SERVERS={address}\n"));
+    let (address, memcache) = (emulator.address, memcache.unwrap_or_default());
+    // In one write, since a script may close the pipe after the first line.
+    let exports = format!(
+        "export DATASTORE_EMULATOR_HOST={address}\nexport BIGTABLE_EMULATOR_HOST={address}\n{memcache}"
+    );
+    std::io::stdout().write_all(exports.as_bytes())?;
     match data {
-        Some(folder) => eprintln!("Datastore is ready, with its data in {}", folder.display()),
-        None => eprintln!("Datastore is ready. Its data ends with this process; --data keeps it"),
+        Some(folder) => {
+            eprintln!("Datastore and Bigtable are ready, with their data in {}", folder.display())
+        }
+        None => {
+            eprintln!("Datastore and Bigtable are ready. Their data ends with this process; --data keeps it")
+        }
     }
     tokio::select! {
         () = signals.next() => (),

@@ -1,6 +1,7 @@
 //! One module for each command.
 
 pub mod apps;
+pub mod bigtable;
 pub mod chubby;
 pub mod cluster;
 pub mod cron;
@@ -18,4 +19,5 @@ pub mod mail;
 pub mod new;
 pub mod queues;
 pub mod serve;
+pub mod tokens;
 pub mod users;

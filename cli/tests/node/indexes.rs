@@ -95,7 +95,7 @@ async fn gale_dev_adds_what_a_query_needs_to_index_yaml() {
     let mut dev = spawn_into(&mut command, &output);
     let address = until_printed(&mut dev, &output, "DATASTORE_EMULATOR_HOST=", 1).await;
     until_printed(&mut dev, &output, "Serving at ", 1).await;
-    let api = Api::at(address.lines().next().unwrap(), "any-project");
+    let api = Api::at(address.split_whitespace().next().unwrap(), "any-project");
     api.put((1..=3).map(numbered)).await;
     for _ in 0..2 {
         assert_eq!(api.ids(QUERY).await, Ok(vec![3, 1]));

@@ -1,5 +1,7 @@
 //! The real binary and real guests, end to end.
 
+mod bigtable_api;
+mod bigtable_shell;
 mod blobs;
 mod commands;
 mod cron;
@@ -26,5 +28,7 @@ mod standup;
 mod static_files;
 #[path = "../support/mod.rs"]
 mod support;
+mod tables;
 mod tasks;
+mod tokens;
 mod users;

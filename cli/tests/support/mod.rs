@@ -4,6 +4,7 @@
 #![allow(dead_code)]
 
 pub mod background;
+pub mod bigtable;
 pub mod datastore;
 pub mod instances;
 pub mod jobs;
@@ -70,6 +71,7 @@ static GUESTS: LazyLock<PathBuf> = LazyLock::new(|| {
         "--target",
         TARGET,
         "-pprobe",
+        "-pwebtable",
         "-pplain",
         "-phello",
         "-pguestbook",

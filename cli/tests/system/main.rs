@@ -12,3 +12,4 @@ mod relay;
 mod standup;
 #[path = "../support/mod.rs"]
 mod support;
+mod terminal;

@@ -20,21 +20,24 @@ impl Router {
         let found = self.records_in(Level::of(table), TabletRecord::rows_after(table, row), 1).await?.pop();
         match found {
             // It was split between two pages of the scan.
-            Some(record) if !record.rows.contains(row) => Err(Error::elsewhere(table)),
+            Some(record) if !record.rows.contains(row) && !record.is_dropped => Err(Error::elsewhere(table)),
             found => Ok(found),
         }
     }
 
-    /// In order. Those of one table cover it without a gap, though they are not of one moment.
+    /// In order. Those of one table cover it without a gap, though they are not of one moment, but
+    /// for its first ones while it is being dropped.
     pub async fn records_of(&self, level: Level) -> Result<Vec<TabletRecord>> {
-        let records = patiently(BRIEFLY, || self.records_in(level, RowRange::default(), usize::MAX)).await?;
+        let mut records =
+            patiently(BRIEFLY, || self.records_in(level, RowRange::default(), usize::MAX)).await?;
         let mut start = Some(&[][..]);
         for record in &records {
-            if start.unwrap_or_default() != record.rows.start {
+            if start.unwrap_or_default() != record.rows.start && !record.is_dropped {
                 return Err(Error::elsewhere(&record.schema.name));
             }
             start = record.rows.end.as_deref();
         }
+        records.retain(|record| !record.is_dropped);
         Ok(records)
     }
 

@@ -2,12 +2,18 @@
 //! little-endian.
 //!
 //! ```text
-//! row_bytes:u16 qualifier_bytes:u16 family:u16 value_bytes:u32 timestamp:i64 sequence:u64
+//! row_bytes:u16 qualifier_bytes:u16 family:u16 value_bytes:u32 timestamp:i64 sequence:u64 kind:u8
 //! row qualifier value
 //! ```
 //!
 //! The sequence rises with each write to a tablet, from server to server. It settles ties of
-//! timestamp, and a row's deletion hides the cells with a lower one.
+//! timestamp, and a deletion hides the cells with a lower one. A deletion sorts before all that it hides:
+//!
+//! ```text
+//! of a row       kind 0, family 0, no qualifier
+//! of a family    kind 0, family 0, and the family's id as the qualifier
+//! of versions    kind 1, at the last timestamp that it hides, with the first as its value
+//! ```
 
 use std::cmp::{Ordering, Reverse};
 
@@ -17,8 +23,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Column;
 
-const HEADER_BYTES: usize = 26;
+pub(crate) const HEADER_BYTES: usize = 27;
 const SEQUENCE_AT: usize = 18;
+const KIND_AT: usize = 26;
 
 pub(crate) type Sequence = u64;
 
@@ -41,6 +48,11 @@ impl<'a> Position<'a> {
         Self::before(row, Column::ROW_DELETION, Micros::MAX)
     }
 
+    /// Just after the column's oldest version, since no cell has sequence zero.
+    pub fn after(row: &'a [u8], column: Column<'a>) -> Self {
+        Self { row, column, timestamp: Reverse(Micros::MIN), sequence: Reverse(0) }
+    }
+
     /// The row and qualifier must each be under 64 KiB.
     pub fn encode(&self, value: &[u8], into: &mut Vec<u8>) {
         into.reserve(HEADER_BYTES + self.row.len() + self.column.qualifier.len() + value.len());
@@ -50,9 +62,17 @@ impl<'a> Position<'a> {
         into.put_u32_le(value.len() as u32);
         into.put_i64_le(self.timestamp.0);
         into.put_u64_le(self.sequence.0);
+        into.put_u8(0);
         into.put_slice(self.row);
         into.put_slice(self.column.qualifier);
         into.put_slice(value);
+    }
+
+    /// Of the column's versions from `first` up to and with this one.
+    pub fn encode_deletion_from(&self, first: Micros, into: &mut Vec<u8>) {
+        let start = into.len();
+        self.encode(&first.to_le_bytes(), into);
+        into[start + KIND_AT] = 1;
     }
 
     pub fn to_cell(self) -> Cell {
@@ -100,6 +120,19 @@ impl<'a> CellRef<'a> {
         &self.0[self.value_at()..]
     }
 
+    /// The first timestamp that it hides, if it is a deletion of versions.
+    pub fn deletes_from(self) -> Option<Micros> {
+        (self.0[KIND_AT] != 0).then(|| self.value().try_into().map_or(Micros::MIN, Micros::from_le_bytes))
+    }
+
+    /// The family that it is a cell or a deletion of. `None` for a row's deletion.
+    pub fn concerns(self) -> Option<u16> {
+        match self.column() {
+            Column { family: 0, qualifier } => qualifier.try_into().ok().map(u16::from_be_bytes),
+            Column { family, .. } => Some(family),
+        }
+    }
+
     pub fn position(self) -> Position<'a> {
         Position {
             row: self.row(),
@@ -145,7 +178,7 @@ pub(crate) fn split(mut bytes: &[u8]) -> impl Iterator<Item = Option<CellRef<'_>
 pub(crate) fn number(mut cells: &mut [u8], last: &mut Sequence) {
     while let Some(length) = CellRef::first(cells).map(|cell| cell.0.len()) {
         *last += 1;
-        cells[SEQUENCE_AT..HEADER_BYTES].copy_from_slice(&last.to_le_bytes());
+        cells[SEQUENCE_AT..KIND_AT].copy_from_slice(&last.to_le_bytes());
         cells = &mut cells[length..];
     }
 }

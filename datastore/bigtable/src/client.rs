@@ -55,6 +55,7 @@ impl Bigtable {
         let router = Arc::new(Router::new(gfs.cluster().clone()));
         let host = Arc::new(server::Host {
             cache: block_cache(settings.block_cache_bytes),
+            resident: block_cache(settings.in_memory_bytes),
             settings,
             gfs: gfs.clone(),
             router: router.clone(),
@@ -86,17 +87,28 @@ impl Bigtable {
 
     /// Opens the table, and creates it like this if it is absent.
     pub async fn table(&self, name: &str, families: &[Family], splitting: Splitting) -> Result<Table> {
-        if families.iter().any(|family| family.id == Column::ROW_DELETION.family) {
-            return Err(Error::Invalid("a family's id must not be zero".into()));
+        let ids = [Column::ROW_DELETION.family].into_iter().chain(families.iter().map(|family| family.id));
+        if !ids.is_sorted_by(|before, after| before < after) {
+            return Err(Error::Invalid("the ids of families must rise from above zero".into()));
         }
+        let schema = Schema::new(name, families.into(), splitting);
+        let schema = self.open_or_create(&[TabletRecord::of_new_table(schema)]).await?.into();
+        Ok(Table { bigtable: self.clone(), name: name.into(), schema })
+    }
+
+    pub(crate) fn router(&self) -> &Router {
+        &self.0.router
+    }
+
+    /// Gives the schema that the table has, once its first tablet has a server.
+    pub(crate) async fn open_or_create(&self, tablets: &[TabletRecord]) -> Result<Schema> {
+        let (name, router) = (&tablets[0].schema.name, self.router());
         if Level::of(name) != Level::Data || name.contains(char::is_control) {
             return Err(Error::Invalid(format!("a table cannot be named {name:?}")));
         }
-        let router = &self.0.router;
         let open = || async {
             if router.record_of(name, b"").await?.is_none() {
-                let schema = Schema { name: name.into(), families: families.into(), splitting };
-                match router.swap(Expected::Absent, &[TabletRecord::of_new_table(schema)]).await {
+                match router.swap(Expected::Absent, tablets).await {
                     Ok(()) | Err(Error::Deposed) => {}
                     Err(error) => return Err(error.into_repeatable()),
                 }
@@ -108,8 +120,7 @@ impl Bigtable {
             router.address_of(name, b"").await?;
             router.record_of(name, b"").await?.ok_or_else(|| Error::elsewhere(name))
         };
-        let schema = Arc::new(patiently(Patience::FAILOVER, open).await?.schema);
-        Ok(Table { bigtable: self.clone(), name: name.into(), schema })
+        Ok(patiently(Patience::FAILOVER, open).await?.schema)
     }
 
     /// Returns once the batch is durable and visible, or fails with `Scattered` if no one server
@@ -161,7 +172,7 @@ impl Table {
     }
 
     pub(crate) fn router(&self) -> &Router {
-        &self.bigtable.0.router
+        self.bigtable.router()
     }
 
     /// The column's newest version at or before `at`.

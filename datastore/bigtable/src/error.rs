@@ -7,6 +7,12 @@ use serde::{Deserialize, Serialize};
 pub enum Error {
     #[error("{0}")]
     Invalid(String),
+    #[error("there is no such table")]
+    NoTable,
+    #[error("the table has no column family {0:?}")]
+    NoFamily(String),
+    #[error("the table already has a column family {0:?}")]
+    FamilyExists(String),
     #[error("the disk is full")]
     DiskFull,
     /// Try again later.

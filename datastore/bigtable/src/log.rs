@@ -17,10 +17,10 @@ use gale_chubby::TenureId;
 use gale_gfs::FileReader;
 use gale_machine::Format;
 
+use crate::Result;
 use crate::cell::{self, Sequence};
 use crate::record::Level;
 use crate::tablet::{Tablet, TabletId};
-use crate::{Result, Schema};
 
 pub const FORMAT: Format = Format { name: "commit log", version: 1 };
 pub const FOLDER: &str = "/bigtable/logs/";
@@ -35,8 +35,8 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub fn of(schema: &Schema) -> Self {
-        if Level::of(&schema.name) == Level::Data { Self::Data } else { Self::Metadata }
+    pub fn of(table: &str) -> Self {
+        if Level::of(table) == Level::Data { Self::Data } else { Self::Metadata }
     }
 
     pub fn folder(self, owner: TenureId) -> String {

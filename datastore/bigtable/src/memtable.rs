@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Bound;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crossbeam_skiplist::{SkipSet, set::Entry};
 
@@ -16,6 +16,8 @@ const NODE_BYTES: usize = size_of::<Sorted>() + 48;
 const ROW_START_WORDS: usize = 6;
 /// Ten bits for each row of a full memtable.
 const FILTER_BYTES: usize = 128 << 10;
+/// Fewer are searched quickly, and a server may have thousands of memtables that small.
+const CELLS_BEFORE_FILTER: usize = 256;
 
 #[derive(Default)]
 pub struct Memtable {
@@ -23,6 +25,8 @@ pub struct Memtable {
     /// A Bloom filter, which spares most reads of older rows a search.
     filter: OnceLock<Box<[AtomicU8]>>,
     size_bytes: AtomicUsize,
+    largest_cell_bytes: AtomicUsize,
+    deletes_versions: AtomicBool,
     /// Zero while it is empty.
     first_sequence: AtomicU64,
     last_sequence: AtomicU64,
@@ -36,20 +40,37 @@ impl Memtable {
         }
         self.last_sequence.store(sequence, Relaxed);
         self.size_bytes.fetch_add(size_bytes, Relaxed);
-        let filter = self.filter.get_or_init(|| (0..FILTER_BYTES).map(|_| AtomicU8::new(0)).collect());
-        for (byte, mask) in RowHash::of(cell.row()).bits(FILTER_BYTES) {
-            filter[byte].store(filter[byte].load(Relaxed) | mask, Relaxed);
+        self.largest_cell_bytes.store(self.largest_cell_bytes().max(size_bytes), Relaxed);
+        if cell.view().deletes_from().is_some() {
+            self.deletes_versions.store(true, Relaxed);
+        }
+        let add = |filter: &[AtomicU8], cell: &Cell| {
+            for (byte, mask) in RowHash::of(cell.row()).bits(FILTER_BYTES) {
+                filter[byte].store(filter[byte].load(Relaxed) | mask, Relaxed);
+            }
+        };
+        if self.filter.get().is_some() || self.cells.len() >= CELLS_BEFORE_FILTER {
+            let of_earlier_cells = || {
+                let filter: Box<[_]> = (0..FILTER_BYTES).map(|_| AtomicU8::new(0)).collect();
+                self.cells.iter().for_each(|entry| add(&filter, &entry.value().cell));
+                filter
+            };
+            add(self.filter.get_or_init(of_earlier_cells), &cell);
         }
         self.cells.insert(Sorted::new(cell));
     }
 
     pub fn may_hold(&self, row: RowHash) -> bool {
-        let Some(filter) = self.filter.get() else { return false };
+        let Some(filter) = self.filter.get() else { return self.first_sequence().is_some() };
         row.bits(FILTER_BYTES).all(|(byte, mask)| filter[byte].load(Relaxed) & mask != 0)
     }
 
     pub fn size_bytes(&self) -> usize {
         self.size_bytes.load(Relaxed)
+    }
+
+    pub fn largest_cell_bytes(&self) -> usize {
+        self.largest_cell_bytes.load(Relaxed)
     }
 
     pub fn first_sequence(&self) -> Option<Sequence> {
@@ -61,12 +82,12 @@ impl Memtable {
     }
 
     pub fn cursor(&self) -> MemtableCursor<'_> {
-        MemtableCursor { cells: &self.cells, entry: None }
+        MemtableCursor { memtable: self, entry: None }
     }
 }
 
 pub struct MemtableCursor<'a> {
-    cells: &'a SkipSet<Sorted>,
+    memtable: &'a Memtable,
     entry: Option<Entry<'a, Sorted>>,
 }
 
@@ -76,7 +97,15 @@ impl MemtableCursor<'_> {
     }
 
     pub fn seek(&mut self, target: &Sorted) {
-        self.entry = self.cells.lower_bound(Bound::Included(target));
+        self.entry = self.memtable.cells.lower_bound(Bound::Included(target));
+    }
+
+    pub fn row_before(&self, target: &Sorted) -> Option<Vec<u8>> {
+        Some(self.memtable.cells.upper_bound(Bound::Excluded(target))?.value().cell.row().into())
+    }
+
+    pub fn deletes_versions(&self) -> bool {
+        self.memtable.deletes_versions.load(Relaxed)
     }
 
     pub fn advance(&mut self) {

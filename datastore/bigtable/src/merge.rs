@@ -1,4 +1,4 @@
-//! Memtables and SSTables, read forwards as one sorted run of cells.
+//! Memtables and SSTables, read as one sorted run of cells.
 
 use gale_machine::Micros;
 
@@ -6,6 +6,9 @@ use crate::cell::{CellRef, Position};
 use crate::memtable::{MemtableCursor, Sorted};
 use crate::sstable::SstableCursor;
 use crate::{Cell, Result};
+
+/// After this many unwanted cells in a row, seeking past the rest is cheaper.
+const STEPS_BEFORE_SEEK: usize = 8;
 
 pub enum Source<'a> {
     Memory(MemtableCursor<'a>),
@@ -28,6 +31,13 @@ impl Source<'_> {
         }
     }
 
+    fn deletes_versions(&self) -> bool {
+        match self {
+            Self::Memory(cursor) => cursor.deletes_versions(),
+            Self::Stored(cursor) => cursor.deletes_versions(),
+        }
+    }
+
     async fn seek(&mut self, target: &Sorted) -> Result<()> {
         match self {
             Self::Memory(cursor) => cursor.seek(target),
@@ -38,19 +48,37 @@ impl Source<'_> {
 }
 
 pub struct Merge<'a> {
-    /// Those with cells left, the one with the next cell last.
+    /// The one with the next cell is last, and those with no cells left are first.
     sources: Vec<Source<'a>>,
 }
 
 impl<'a> Merge<'a> {
-    pub async fn starting_at(mut sources: Vec<Source<'a>>, start: Position<'_>) -> Result<Self> {
-        let start = Sorted::new(start.to_cell());
-        for source in &mut sources {
-            source.seek(&start).await?;
-        }
-        let mut merge = Self { sources };
-        merge.sort();
+    /// It has no current cell until it is told where to be.
+    pub fn of(sources: Vec<Source<'a>>) -> Self {
+        Self { sources }
+    }
+
+    pub async fn starting_at(sources: Vec<Source<'a>>, start: Position<'_>) -> Result<Self> {
+        let mut merge = Self::of(sources);
+        merge.seek(start).await?;
         Ok(merge)
+    }
+
+    /// Forwards or backwards.
+    pub async fn seek(&mut self, target: Position<'_>) -> Result<()> {
+        self.seek_those(target, |_| true).await
+    }
+
+    /// The last row before this one that any source has a cell of. Seek afterwards.
+    pub async fn row_before(&mut self, row: &[u8]) -> Result<Option<Vec<u8>>> {
+        let (target, mut last) = (Sorted::new(Position::row_start(row).to_cell()), None);
+        for source in &mut self.sources {
+            last = last.max(match source {
+                Source::Memory(cursor) => cursor.row_before(&target),
+                Source::Stored(cursor) => cursor.row_before(target.cell.view()).await?,
+            });
+        }
+        Ok(last)
     }
 
     pub fn current(&self) -> Option<CellRef<'_>> {
@@ -70,9 +98,6 @@ impl<'a> Merge<'a> {
             Some(Source::Stored(cursor)) => cursor.advance().await?,
             None => return Ok(()),
         }
-        if self.current().is_none() {
-            self.sources.pop();
-        }
         // Only the last is out of place, and it usually stays where it is.
         for index in (1..self.sources.len()).rev() {
             if Self::order(&self.sources[index - 1], &self.sources[index]).is_le() {
@@ -84,25 +109,42 @@ impl<'a> Merge<'a> {
     }
 
     /// Never moves backwards.
-    pub async fn skip_to(&mut self, target: Cell) -> Result<()> {
-        let target = Sorted::new(target);
+    pub async fn skip_to(&mut self, target: Position<'_>) -> Result<()> {
+        self.seek_those(target, |source| source.current().is_some_and(|cell| cell.position() < target)).await
+    }
+
+    /// As `skip_to`, for a target that is likely to be near.
+    pub async fn step_to(&mut self, target: Position<'_>) -> Result<()> {
+        for _ in 0..STEPS_BEFORE_SEEK {
+            if self.current().is_none_or(|cell| cell.position() >= target) {
+                return Ok(());
+            }
+            self.advance().await?;
+        }
+        self.skip_to(target).await
+    }
+
+    /// As `skip_to`, in the sources where that passes no deletion which hides versions beyond the target.
+    pub async fn skip_values_to(&mut self, target: Position<'_>) -> Result<()> {
+        let is_behind = |source: &Source| source.current().is_some_and(|cell| cell.position() < target);
+        self.seek_those(target, |source| is_behind(source) && !source.deletes_versions()).await
+    }
+
+    async fn seek_those(&mut self, target: Position<'_>, must_seek: impl Fn(&Source) -> bool) -> Result<()> {
+        let mut encoded = None;
         for source in &mut self.sources {
-            if source.current().is_some_and(|cell| cell.compare(target.cell.view()).is_lt()) {
-                source.seek(&target).await?;
+            if must_seek(source) {
+                source.seek(encoded.get_or_insert_with(|| Sorted::new(target.to_cell()))).await?;
             }
         }
-        self.sort();
+        self.sources.sort_unstable_by(Self::order);
         Ok(())
     }
 
-    fn sort(&mut self) {
-        self.sources.retain(|source| source.current().is_some());
-        self.sources.sort_unstable_by(Self::order);
-    }
-
     fn order(left: &Source, right: &Source) -> std::cmp::Ordering {
-        left.current()
-            .zip(right.current())
-            .map_or(std::cmp::Ordering::Equal, |(left, right)| right.compare(left))
+        match (left.current(), right.current()) {
+            (Some(left), Some(right)) => right.compare(left),
+            (left, right) => left.is_some().cmp(&right.is_some()),
+        }
     }
 }

@@ -7,7 +7,8 @@ use gale_network::service;
 use serde::{Deserialize, Serialize};
 
 use crate::record::{Expected, TabletRecord};
-use crate::{Cell, Error, Page, RowRange};
+use crate::wide::{Conditional, Modification, Portion, PortionRead, Row, RowChange};
+use crate::{Cell, Error, Page, RowRange, Schema};
 
 /// Says that a batch is from the server that held `home` under this generation of its tablet.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,6 +29,26 @@ pub struct Writes {
 pub struct Place {
     pub table: String,
     pub row: Vec<u8>,
+}
+
+/// Each does no harm when it is carried out twice, but for a split in the middle.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Order {
+    Alter(Schema),
+    Flush,
+    /// Flushes, and merges all SSTables.
+    Compact,
+    /// At this row, or else in the middle.
+    Split(Option<Vec<u8>>),
+    Drop,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Survey {
+    /// The first rows of parts of the tablet but the first, each with the bytes of the part before it.
+    pub marks: Vec<(Vec<u8>, u64)>,
+    pub last_part_bytes: u64,
+    pub end: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -61,6 +82,24 @@ service! {
         async fn scan(&self, table: String, rows: RowRange, at: Micros, rows_max: usize) -> Page;
 
         async fn write(&self, writes: Writes) -> ();
+
+        /// Stops at the edge of the tablet.
+        async fn read(&self, place: Place, portion: Portion) -> PortionRead;
+
+        /// Gives the outcome of each, which is `Elsewhere` if the first one's tablet lacks its row.
+        async fn mutate(&self, table: String, changes: Vec<RowChange>) -> Vec<crate::Result<()>>;
+
+        async fn check_and_mutate(&self, place: Place, conditional: Conditional) -> bool;
+
+        async fn modify(&self, place: Place, modifications: Vec<Modification>) -> Row;
+
+        async fn survey(&self, place: Place) -> Survey;
+
+        /// Gives the end that the tablet had.
+        async fn carry_out(&self, place: Place, order: Order) -> Option<Vec<u8>>;
+
+        /// Deletes the record of a dropped tablet, which is at this place in METADATA.
+        async fn forget(&self, place: Place) -> ();
 
         /// Writes the records into `table` if the row of the last is as expected, and is `Deposed`
         /// if not.

@@ -1,6 +1,6 @@
 //! Reads of one tablet. Each sees the newest version of a column at or before a timestamp.
 
-use std::cmp::Reverse;
+use std::ops::Bound;
 
 use gale_machine::Micros;
 use serde::{Deserialize, Serialize};
@@ -14,8 +14,6 @@ use crate::{Cell, Column, Result};
 /// A page ends after about this much, so that no call holds a thread or much memory for long.
 const PAGE_BYTES: usize = 1 << 20;
 const PAGE_STEPS: usize = 4096;
-/// After this many unwanted versions in a row, seeking past the rest is cheaper.
-const STEPS_BEFORE_SEEK: usize = 8;
 
 /// From `start`, up to but not including `end`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +29,39 @@ impl RowRange {
             .rposition(|&byte| byte != u8::MAX)
             .map(|last| [&prefix[..last], &[prefix[last] + 1]].concat());
         Self { start: prefix.into(), end }
+    }
+
+    pub fn only(row: &[u8]) -> Self {
+        Self::between(Bound::Included(row), Bound::Included(row))
+    }
+
+    pub fn between(start: Bound<&[u8]>, end: Bound<&[u8]>) -> Self {
+        let just_after = |row: &[u8]| [row, &[0]].concat();
+        let start = match start {
+            Bound::Included(row) => row.into(),
+            Bound::Excluded(row) => just_after(row),
+            Bound::Unbounded => vec![],
+        };
+        let end = match end {
+            Bound::Included(row) => Some(just_after(row)),
+            Bound::Excluded(row) => Some(row.into()),
+            Bound::Unbounded => None,
+        };
+        Self { start, end }
+    }
+
+    /// `None` if they have no row in common.
+    pub fn overlap(&self, other: &Self) -> Option<Self> {
+        let end = self.end.iter().chain(&other.end).min().cloned();
+        Some(Self { start: (&self.start).max(&other.start).clone(), end }).filter(|both| !both.is_empty())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.contains(&self.start)
+    }
+
+    pub(crate) fn is_one_row(&self) -> bool {
+        self.end.as_ref().is_some_and(|end| end.strip_suffix(&[0]) == Some(&self.start))
     }
 
     pub fn contains(&self, row: &[u8]) -> bool {
@@ -69,9 +100,7 @@ pub(crate) async fn get(
         let merge = Merge::starting_at(vec![source], Position::row_start(row)).await?;
         let mut reader = Reader { merge, visible_through, at, steps: 0 };
         deleted_through = deleted_through.max(reader.pass_deletions(row).await?);
-        if reader.merge.current().is_some_and(|cell| cell.position() < wanted) {
-            reader.merge.skip_to(wanted.to_cell()).await?;
-        }
+        reader.merge.skip_to(wanted).await?;
         let found = reader.find_version(row, column, deleted_through).await?;
         if found.as_ref().map(Cell::timestamp) > newest.as_ref().map(Cell::timestamp) {
             newest = found;
@@ -116,7 +145,8 @@ impl Reader<'_> {
         let deleted_through = self.pass_deletions(row).await?;
         while let Some(first) = self.merge.share().filter(|cell| cell.row() == row) {
             into.extend(self.find_version(row, first.column(), deleted_through).await?);
-            self.leave_column(row, first.column()).await?;
+            self.steps += 1;
+            self.merge.step_to(Position::after(row, first.column())).await?;
         }
         Ok(())
     }
@@ -141,7 +171,7 @@ impl Reader<'_> {
     ) -> Result<Option<Cell>> {
         while let Some((timestamp, sequence)) = self.version_in(row, column) {
             if timestamp > self.at {
-                self.merge.skip_to(Position::before(row, column, self.at).to_cell()).await?;
+                self.merge.skip_to(Position::before(row, column, self.at)).await?;
             } else if deleted_through < sequence && sequence <= self.visible_through {
                 return Ok(self.merge.share());
             } else {
@@ -149,18 +179,6 @@ impl Reader<'_> {
             }
         }
         Ok(None)
-    }
-
-    async fn leave_column(&mut self, row: &[u8], column: Column<'_>) -> Result<()> {
-        for _ in 0..STEPS_BEFORE_SEEK {
-            if self.version_in(row, column).is_none() {
-                return Ok(());
-            }
-            self.advance().await?;
-        }
-        // No cell has sequence zero.
-        let past_the_oldest = Position { row, column, timestamp: Reverse(Micros::MIN), sequence: Reverse(0) };
-        self.merge.skip_to(past_the_oldest.to_cell()).await
     }
 
     fn version_in(&self, row: &[u8], column: Column) -> Option<(Micros, Sequence)> {

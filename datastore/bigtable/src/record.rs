@@ -38,6 +38,8 @@ pub struct TabletRecord {
     pub flushed_through: Sequence,
     /// The lowest epoch that may write to the group of rows which began in an earlier tablet.
     pub fence: u64,
+    /// Its table is being dropped. It has no owner and no cells, and never will.
+    pub is_dropped: bool,
 }
 
 /// What a record must be, for a write to replace it.
@@ -86,13 +88,13 @@ impl TabletRecord {
             shared: vec![],
             flushed_through: 0,
             fence: 0,
+            is_dropped: false,
         }
     }
 
     pub fn of_new_catalog(name: &str, splitting: Splitting) -> Self {
-        let families =
-            vec![Family { id: COLUMN.family, name: "record".into(), retention: Retention::Newest }];
-        Self::of_new_table(Schema { name: name.into(), families, splitting })
+        let families = vec![Family::new(COLUMN.family, "record", Retention::Newest)];
+        Self::of_new_table(Schema::new(name, families, splitting))
     }
 
     pub fn row(&self) -> Vec<u8> {
@@ -107,6 +109,7 @@ impl TabletRecord {
     }
 
     pub fn set_layers(&mut self, layers: &Layers) {
+        self.schema = Schema::clone(&layers.schema);
         self.sstables = layers.sstables.iter().map(|sstable| sstable.id).collect();
         self.shared.retain(|id| self.sstables.contains(id));
         self.flushed_through = layers.flushed_through;

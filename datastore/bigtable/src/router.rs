@@ -15,6 +15,7 @@ use parking_lot::RwLock;
 use crate::batch::divide;
 use crate::cell;
 use crate::protocol::{MasterService, Place, TabletService, Writes};
+use crate::record::Level;
 use crate::server::Server;
 use crate::tablet::Tablet;
 use crate::{Cell, Column, Error, Page, Result, RowRange, Scan};
@@ -146,6 +147,18 @@ impl Router {
         Ok(self.locate(table, row).await?.address)
     }
 
+    /// Those of the tablet that was last known to have the row.
+    pub async fn rows_around(&self, table: &str, row: &[u8]) -> Result<RowRange> {
+        match self.local_tablet(table, row) {
+            Some((_, tablet)) => Ok(tablet.rows.clone()),
+            None => Ok(self.locate(table, row).await?.rows),
+        }
+    }
+
+    pub fn forget_table(&self, table: &str) {
+        self.locations.write().remove(table);
+    }
+
     pub fn forget(&self, table: &str, row: &[u8]) {
         if let Some(locations) = self.locations.write().get_mut(table) {
             let start = last_from(locations, row).map(|location| location.rows.start.clone());
@@ -165,7 +178,15 @@ impl Router {
         if let Some(location) = known.filter(|location| location.rows.contains(row) && is_live(location)) {
             return Ok(location);
         }
-        let record = self.record_of(table, row).await?.ok_or_else(|| Error::elsewhere(table))?;
+        let Some(record) = self.record_of(table, row).await?.filter(|record| !record.is_dropped) else {
+            self.forget_table(table);
+            // The master has yet to found the others.
+            return Err(if Level::of(table) == Level::Data {
+                Error::NoTable
+            } else {
+                Error::elsewhere(table)
+            });
+        };
         let roster = self.cluster.roster();
         let Some(server) = record.owner.and_then(|owner| roster.tenure(owner)) else {
             let _ = async { self.cluster.leader::<dyn MasterService>()?.wake().await }.await;

@@ -13,16 +13,16 @@ use crate::memtable::Memtable;
 use crate::merge::Source;
 use crate::protocol::Authority;
 use crate::record::TabletRecord;
-use crate::server::{Traffic, Unpublished};
+use crate::server::{RowLocks, Traffic, Unpublished};
 use crate::sstable::{BlockCache, RowHash, Sstable};
-use crate::{Error, RowRange, Schema, log};
+use crate::{Error, Group, RowRange, Schema, log};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TabletId(pub u64);
 
 pub struct Tablet {
     pub id: TabletId,
-    pub schema: Schema,
+    pub table: String,
     pub rows: RowRange,
     pub generation: u64,
     pub layers: watch::Sender<Arc<Layers>>,
@@ -33,9 +33,11 @@ pub struct Tablet {
     /// In force before it is in the record.
     pub fence: AtomicU64,
     pub traffic: Traffic,
+    pub row_locks: RowLocks,
     /// Held while the SSTables change, in the record and then here.
     pub published: Mutex<Published>,
     pub flushing: Mutex<()>,
+    pub merging: Mutex<()>,
     pub handing_over: Mutex<()>,
 }
 
@@ -49,8 +51,9 @@ pub struct Published {
 }
 
 /// Each list is newest first.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Layers {
+    pub schema: Arc<Schema>,
     pub active: Arc<Memtable>,
     pub frozen: Vec<Arc<Memtable>>,
     pub sstables: Vec<Arc<Sstable>>,
@@ -65,20 +68,56 @@ impl Layers {
 
     /// With `row`, leaves out the layers whose Bloom filter lacks it.
     pub fn sources<'a>(&'a self, cache: &'a BlockCache, row: Option<&[u8]>) -> Vec<Source<'a>> {
+        self.sources_among(row, |_| Some(cache))
+    }
+
+    /// Leaves out, too, the SSTables for which `cache_of` has no cache.
+    pub fn sources_among<'a>(
+        &'a self,
+        row: Option<&[u8]>,
+        cache_of: impl Fn(&Sstable) -> Option<&'a BlockCache>,
+    ) -> Vec<Source<'a>> {
         let row = row.map(RowHash::of);
         let stored = self.sstables.iter().filter(|sstable| row.is_none_or(|row| sstable.may_hold(row)));
+        let stored = stored
+            .filter_map(|sstable| Some(sstable.cursor(Some(cache_of(sstable)?)).for_one_row(row.is_some())));
         let in_memory = self.memtables().filter(|memtable| row.is_none_or(|row| memtable.may_hold(row)));
-        let in_memory = in_memory.map(|memtable| Source::Memory(memtable.cursor()));
-        in_memory.chain(stored.map(|sstable| Source::Stored(sstable.cursor(Some(cache))))).collect()
+        in_memory
+            .map(|memtable| Source::Memory(memtable.cursor()))
+            .chain(stored.map(Source::Stored))
+            .collect()
+    }
+
+    /// `None` if the schema has changed so that the SSTable must be written again.
+    pub fn locality_of(&self, sstable: &Sstable) -> Option<&Group> {
+        let scope = Some(sstable.scope()).filter(|scope| scope.layout == self.schema.layout)?;
+        self.schema.locality_of(*scope.families.first()?)
+    }
+
+    /// Of any block, or of a cell in a memtable.
+    pub fn largest_piece_bytes(&self) -> usize {
+        let stored = self.sstables.iter().map(|sstable| sstable.largest_block_bytes);
+        stored.chain(self.memtables().map(|memtable| memtable.largest_cell_bytes())).max().unwrap_or(0)
+    }
+
+    pub fn is_in_memory(&self, sstable: &Sstable) -> bool {
+        self.schema.groups.iter().any(|group| group.is_in_memory)
+            && self.locality_of(sstable).is_some_and(|group| group.is_in_memory)
     }
 }
 
 impl Tablet {
     pub fn new(record: TabletRecord, sstables: Vec<Arc<Sstable>>) -> Self {
-        let layers = Layers { sstables, flushed_through: record.flushed_through, ..Layers::default() };
+        let layers = Layers {
+            schema: record.schema.clone().into(),
+            active: Arc::default(),
+            frozen: vec![],
+            sstables,
+            flushed_through: record.flushed_through,
+        };
         Self {
             id: record.id,
-            schema: record.schema.clone(),
+            table: record.schema.name.clone(),
             rows: record.rows.clone(),
             generation: record.generation,
             layers: watch::Sender::new(Arc::new(layers)),
@@ -86,8 +125,10 @@ impl Tablet {
             is_stopped: false.into(),
             fence: record.fence.into(),
             traffic: Traffic::default(),
+            row_locks: RowLocks::default(),
             published: Published { record, in_doubt: vec![], is_retired: false }.into(),
             flushing: ().into(),
+            merging: ().into(),
             handing_over: ().into(),
         }
     }
@@ -99,7 +140,7 @@ impl Tablet {
             false => *epoch < self.fence.load(Ordering::SeqCst),
         };
         if self.is_stopped.load(Ordering::SeqCst) {
-            return Err(Error::elsewhere(&self.schema.name));
+            return Err(Error::elsewhere(&self.table));
         }
         if authority.is_some_and(is_deposed) { Err(Error::Deposed) } else { Ok(()) }
     }

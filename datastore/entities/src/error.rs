@@ -61,6 +61,7 @@ impl From<gale_bigtable::Error> for Error {
             DiskFull => Self::DiskFull,
             Unavailable(cause) | Elsewhere(cause) => Self::Unavailable(cause),
             Scattered => Self::Unavailable(error.to_string()),
+            NoTable | NoFamily(_) | FamilyExists(_) => Self::Damaged(error.to_string()),
             Deposed => Self::Moved(error.to_string()),
             Damaged(cause) => Self::Damaged(cause),
             OutcomeUnknown(cause) => Self::OutcomeUnknown(cause),

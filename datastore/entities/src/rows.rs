@@ -32,13 +32,9 @@ const MARK_FORMAT: Format = Format { name: "Datastore database", version: 1 };
 
 pub fn families() -> [Family; 3] {
     [
-        Family {
-            id: VERSIONS.family,
-            name: "versions".into(),
-            retention: Retention::Snapshots(SNAPSHOT_WINDOW),
-        },
-        Family { id: MARKS.family, name: "marks".into(), retention: Retention::Newest },
-        Family { id: REDO.family, name: "redo".into(), retention: Retention::Snapshots(REDO_DELETION_KEPT) },
+        Family::new(VERSIONS.family, "versions", Retention::Snapshots(SNAPSHOT_WINDOW)),
+        Family::new(MARKS.family, "marks", Retention::Newest),
+        Family::new(REDO.family, "redo", Retention::Snapshots(REDO_DELETION_KEPT)),
     ]
 }
 

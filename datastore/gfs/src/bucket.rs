@@ -83,7 +83,7 @@ impl BucketFolder {
         let (first, last) = layout.around(wanted.clone()).ok_or_else(damaged)?;
         let positions = first.position.into()..last.position.into();
         let framed = self.store.get_range(&self.path_of(chunk.handle), positions).await?;
-        header_of(chunk.handle).unframe((first, last), &framed, wanted).ok_or_else(damaged)
+        header_of(chunk.handle).unframe((first, last), framed.into(), wanted).ok_or_else(damaged)
     }
 
     pub async fn list(&self) -> Result<HashSet<ChunkHandle>> {

@@ -26,7 +26,7 @@ const MAGIC: &[u8] = b"GALECHK";
 pub const HEADER_BYTES: usize = 24;
 const FRAME_HEADER_BYTES: usize = 12;
 /// A read fetches whole frames, so small ones keep it close to what was asked for.
-const PAYLOAD_BYTES_MAX: usize = 16 << 10;
+const PAYLOAD_BYTES_MAX: usize = 4 << 10;
 const STARTS_APPEND: u32 = 1 << 31;
 
 /// A frame's start, or the end of the last: as an offset in the chunk and a position in the file.
@@ -125,17 +125,32 @@ impl Header {
     }
 
     /// The chunk's bytes in `wanted`, from the frames between two marks. `None` if one is damaged.
-    pub fn unframe(&self, (first, last): (Mark, Mark), bytes: &[u8], wanted: Range<u32>) -> Option<Bytes> {
-        let mut data = Vec::with_capacity(bytes.len());
-        let mut consumed = 0;
+    pub fn unframe(
+        &self,
+        (first, last): (Mark, Mark),
+        mut bytes: Vec<u8>,
+        wanted: Range<u32>,
+    ) -> Option<Bytes> {
+        let (mut consumed, mut joined) = (0, FRAME_HEADER_BYTES);
         while consumed < bytes.len() {
             let frame =
                 self.parse(first.position + consumed as u32, &bytes[consumed..]).filter(Frame::is_intact)?;
-            data.put_slice(frame.payload);
-            consumed += FRAME_HEADER_BYTES + frame.payload.len();
+            let payload = consumed + FRAME_HEADER_BYTES..consumed + FRAME_HEADER_BYTES + frame.payload.len();
+            // Each payload but the first moves up to the one before it.
+            if consumed > 0 {
+                bytes.copy_within(payload.clone(), joined);
+            }
+            (consumed, joined) = (payload.end, joined + payload.len());
         }
-        let wanted = (wanted.start - first.offset) as usize..(wanted.end - first.offset) as usize;
-        (data.len() == (last.offset - first.offset) as usize).then(|| Bytes::from(data).slice(wanted))
+        let place = |offset: u32| FRAME_HEADER_BYTES + (offset - first.offset) as usize;
+        let is_whole = joined == place(last.offset);
+        is_whole.then(|| {
+            if wanted.is_empty() {
+                Bytes::new()
+            } else {
+                Bytes::from(bytes).slice(place(wanted.start)..place(wanted.end))
+            }
+        })
     }
 
     /// The layout of a sealed file. Payloads are left for reads to check, so that one bad frame

@@ -1,4 +1,4 @@
-//! A folder of files. Every call blocks, and nothing is durable until it is synced.
+//! A folder of files. Every call but `read_cached_at` blocks, and nothing is durable until it is synced.
 
 use std::fs::{self, File};
 use std::io;
@@ -27,6 +27,11 @@ pub trait DiskFile: Send + Sync + 'static {
     fn write_at(&self, offset: u64, data: &[u8]) -> io::Result<()>;
     fn resize(&self, size: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+
+    /// Fills `into` if that needs no wait for the disk, and says whether it did.
+    fn read_cached_at(&self, _offset: u64, _into: &mut [u8]) -> bool {
+        false
+    }
 
     fn read_all(&self) -> io::Result<Vec<u8>> {
         let mut contents = vec![0; self.size()? as usize];
@@ -136,6 +141,12 @@ impl DiskFile for File {
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
         self.read_exact_at(into, offset)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn read_cached_at(&self, offset: u64, into: &mut [u8]) -> bool {
+        let (length, flags) = (into.len(), rustix::io::ReadWriteFlags::NOWAIT);
+        rustix::io::preadv2(self, &mut [io::IoSliceMut::new(into)], offset, flags) == Ok(length)
     }
 
     fn write_at(&self, offset: u64, data: &[u8]) -> io::Result<()> {

@@ -7,6 +7,7 @@ mod instances;
 mod jobs;
 mod mail;
 mod queues;
+mod tokens;
 mod users;
 
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post, put};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use http::{StatusCode, header};
 use hyper_util::service::TowerToHyperService;
 use tower::ServiceBuilder;
@@ -50,7 +51,8 @@ pub fn service(
         .merge(jobs::routes())
         .route_layer(middleware::from_fn_with_state((tokens.clone(), is_open), require_token));
     let guards = ServiceBuilder::new()
-        .layer(middleware::from_fn_with_state((tokens, false), require_token))
+        .layer(middleware::from_fn_with_state((tokens.clone(), false), require_token))
+        .layer(Extension(tokens))
         .layer(DefaultBodyLimit::max(JSON_BYTES_MAX));
     let router = Router::new()
         .route("/api/v1/apps", get(handlers::list_apps))
@@ -64,6 +66,8 @@ pub fn service(
         .route("/api/v1/apps/{app}/cron.yaml", put(cron::declare))
         .route("/api/v1/apps/{app}/queue.yaml", put(queues::declare))
         .route("/api/v1/apps/{app}/dispatch.yaml", put(instances::declare_dispatch))
+        .route("/api/v1/apps/{app}/tokens", get(tokens::list).post(tokens::create))
+        .route("/api/v1/apps/{app}/tokens/{id}", delete(tokens::revoke))
         .route("/api/v1/users", get(users::list).post(users::change))
         .route("/api/v1/cluster", get(cluster::status))
         .route("/api/v1/cluster/drain", post(cluster::drain))

@@ -4,6 +4,8 @@ mod background;
 mod cluster;
 mod instances;
 mod jobs;
+mod shell;
+mod tokens;
 
 use std::collections::BTreeMap;
 
@@ -15,6 +17,8 @@ pub use background::*;
 pub use cluster::*;
 pub use instances::*;
 pub use jobs::*;
+pub use shell::*;
+pub use tokens::*;
 
 pub const FILES_MAX: usize = 20_000;
 pub const FILE_BYTES_MAX: u64 = 256 << 20;

@@ -40,6 +40,8 @@ pub struct Config {
     #[serde(deserialize_with = "size")]
     storage_cache: Option<ByteSize>,
     #[serde(deserialize_with = "size")]
+    in_memory_groups: Option<ByteSize>,
+    #[serde(deserialize_with = "size")]
     memcache: Option<ByteSize>,
     #[serde(deserialize_with = "size")]
     pub(crate) request_body: ByteSize,
@@ -77,6 +79,7 @@ impl Default for Config {
             memory: None,
             app_memory: None,
             storage_cache: None,
+            in_memory_groups: None,
             memcache: None,
             request_body: ByteSize::mib(256),
             request_timeout: Duration::from_secs(3600),
@@ -116,6 +119,7 @@ impl Config {
             ("memory", config.memory),
             ("app_memory", config.app_memory),
             ("storage_cache", config.storage_cache),
+            ("in_memory_groups", config.in_memory_groups),
             ("memcache", config.memcache),
             ("compile_memory", Some(config.compile_memory)),
         ];
@@ -170,6 +174,7 @@ impl Config {
         let tablet_bytes = self.tablet_size.map_or(usual.tablet_bytes, |size| size.0);
         gale_bigtable::Settings {
             block_cache_bytes: cache_bytes(self.storage_cache),
+            in_memory_bytes: cache_bytes(self.in_memory_groups),
             // A tablet is measured by what it has flushed.
             memtable_bytes: usual.memtable_bytes.min(tablet_bytes as usize),
             tablet_bytes,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use gale_entities::Database;
+use gale_services::tables::AppTables;
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -31,23 +32,25 @@ pub(crate) const METHODS: [&str; 8] = [
 /// Decoded, a request is many times its size, so large ones take turns.
 const LARGE_BYTES_AT_ONCE: usize = 3 * MESSAGE_BYTES_MAX;
 const WAIT_FOR_ROOM_MAX: Duration = Duration::from_secs(30);
-const PROJECT_BYTES_MAX: usize = 200;
+pub(crate) const PROJECT_BYTES_MAX: usize = 200;
 const SWEEP_EVERY: Duration = Duration::from_secs(20);
 const WARM_DATABASES_MAX: usize = 10_000;
 
 pub trait Projects: Send + Sync + 'static {
     fn default_database<'a>(&'a self, project: &'a str) -> BoxFuture<'a, Result<Database>>;
+
+    fn tables<'a>(&'a self, project: &'a str, instance: &'a str) -> BoxFuture<'a, Result<AppTables>>;
 }
 
 pub struct DatastoreApi {
-    projects: Box<dyn Projects>,
     transactions: Transactions,
     room: Semaphore,
     /// Used since the last sweep, and before it. A database that nobody holds must start again.
     warm: Mutex<[HashSet<Database>; 2]>,
 }
 
-pub(crate) struct Call {
+pub(crate) struct Call<'a> {
+    pub projects: &'a dyn Projects,
     pub method: &'static str,
     /// From the path, which gRPC's lacks.
     pub project: String,
@@ -60,17 +63,17 @@ pub(crate) struct Target<'a> {
     pub transactions: &'a Transactions,
 }
 
-impl DatastoreApi {
-    pub fn new(projects: impl Projects) -> Self {
-        let room = Semaphore::new(LARGE_BYTES_AT_ONCE);
+impl Default for DatastoreApi {
+    fn default() -> Self {
         Self {
-            projects: Box::new(projects),
             transactions: Transactions::default(),
-            room,
+            room: Semaphore::new(LARGE_BYTES_AT_ONCE),
             warm: Mutex::default(),
         }
     }
+}
 
+impl DatastoreApi {
     /// Lets go of expired transactions and idle databases. It never returns.
     pub async fn keep_sweeping(self: Arc<Self>) {
         loop {
@@ -91,7 +94,7 @@ impl DatastoreApi {
         }
     }
 
-    pub(crate) async fn call(&self, call: &Call, message: Bytes) -> Result<Bytes> {
+    pub(crate) async fn call(&self, call: &Call<'_>, message: Bytes) -> Result<Bytes> {
         macro_rules! answer {
             ($request:ident, $function:ident) => {{
                 let mut request: proto::$request = decode(stringify!($request), message)?;
@@ -114,7 +117,7 @@ impl DatastoreApi {
         }
     }
 
-    async fn target(&self, call: &Call, stated: String, database: String) -> Result<Target<'_>> {
+    async fn target(&self, call: &Call<'_>, stated: String, database: String) -> Result<Target<'_>> {
         let project = if stated.is_empty() { call.project.clone() } else { stated };
         if !(1..=PROJECT_BYTES_MAX).contains(&project.len()) {
             return Err(invalid(format!("a request needs a project id of 1 to {PROJECT_BYTES_MAX} bytes")));
@@ -125,7 +128,7 @@ impl DatastoreApi {
                 call.project
             )));
         }
-        let default = self.projects.default_database(&project).await?;
+        let default = call.projects.default_database(&project).await?;
         let found =
             if database.is_empty() { default } else { default.sibling(&database).map_err(status_of)? };
         let mut warm = self.warm.lock();

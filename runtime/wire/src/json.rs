@@ -29,8 +29,8 @@ pub fn schema() -> Vec<u8> {
     SCHEMA.encode_to_vec()
 }
 
+/// A name without a package is Datastore's.
 pub(crate) fn descriptor(message: &str) -> MessageDescriptor {
-    SCHEMA
-        .get_message_by_name(&format!("google.datastore.v1.{message}"))
-        .expect("callers name known messages")
+    let package = if message.starts_with("google.") { "" } else { "google.datastore.v1." };
+    SCHEMA.get_message_by_name(&format!("{package}{message}")).expect("callers name known messages")
 }

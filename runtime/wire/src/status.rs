@@ -29,6 +29,22 @@ pub fn status_of(error: Error) -> Status {
     Status::new(code, error.to_string())
 }
 
+pub fn of_service(error: gale_services::Error) -> Status {
+    use gale_services::Code::*;
+    let code = match error.code {
+        Invalid | BadAddress | BadImage | TooLarge => Code::InvalidArgument,
+        NotFound => Code::NotFound,
+        AlreadyExists => Code::AlreadyExists,
+        NotAllowed => Code::PermissionDenied,
+        OverQuota => Code::ResourceExhausted,
+        TimedOut => Code::DeadlineExceeded,
+        Unavailable => Code::Unavailable,
+        OutcomeUnknown => Code::Unknown,
+        Internal => Code::DataLoss,
+    };
+    Status::new(code, error.message)
+}
+
 pub(crate) fn invalid(cause: impl Into<String>) -> Status {
     Status::invalid_argument(cause)
 }

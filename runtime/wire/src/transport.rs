@@ -16,7 +16,7 @@ use tonic::server::Grpc;
 
 use crate::api::{Call, METHODS};
 use crate::status::{http_status, invalid};
-use crate::{Body, DatastoreApi, Result, RpcStatus, Status, decoding, json};
+use crate::{Body, DatastoreApi, Projects, Result, RpcStatus, Status, decoding, json};
 
 pub const PROTOBUF: &str = "application/x-protobuf";
 pub(crate) const MESSAGE_BYTES_MAX: usize = 10 << 20;
@@ -24,10 +24,10 @@ pub(crate) const MESSAGE_BYTES_MAX: usize = 10 << 20;
 const JSON_BYTES_MAX: usize = 2 * MESSAGE_BYTES_MAX;
 /// A client that is still sending would see a reset connection in place of the reason.
 const IGNORED_BYTES_MAX: usize = 64 << 20;
-const GRPC_PREFIX_BYTES: usize = 5;
+pub(crate) const GRPC_PREFIX_BYTES: usize = 5;
 /// To start with. Most messages are far smaller than tonic assumes.
 const GRPC_BUFFER_BYTES: usize = 512;
-const READING_TIME_MAX: Duration = Duration::from_secs(120);
+pub(crate) const READING_TIME_MAX: Duration = Duration::from_secs(120);
 /// gRPC clients refuse headers of over 8 KiB, and escaping may triple the size.
 const CAUSE_BYTES_MAX: usize = 2000;
 
@@ -39,23 +39,28 @@ enum Transport {
 }
 
 impl DatastoreApi {
-    pub async fn answer<B>(&self, request: Request<B>) -> Response<Body>
+    pub async fn answer<B>(&self, projects: &dyn Projects, request: Request<B>) -> Response<Body>
     where
         B: http_body::Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>>,
     {
         let transport = Transport::of(request.headers());
         // Boxed, since a server moves a request's future several times.
-        Box::pin(self.try_answer(transport, request))
+        Box::pin(self.try_answer(projects, transport, request))
             .await
             .unwrap_or_else(|status| transport.refusal(&status))
     }
 
-    async fn try_answer<B>(&self, transport: Transport, request: Request<B>) -> Result<Response<Body>>
+    async fn try_answer<B>(
+        &self,
+        projects: &dyn Projects,
+        transport: Transport,
+        request: Request<B>,
+    ) -> Result<Response<Body>>
     where
         B: http_body::Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>>,
     {
         let (head, body) = request.into_parts();
-        let call = transport.route(&head)?;
+        let call = transport.route(projects, &head)?;
         let body = tokio::time::timeout(READING_TIME_MAX, read(body, transport)).await;
         let body = body.map_err(|_| Status::deadline_exceeded("the request arrived too slowly"))??;
         let _room = self.room_for(body.len()).await?;
@@ -99,7 +104,7 @@ impl Transport {
         }
     }
 
-    fn route(self, head: &http::request::Parts) -> Result<Call> {
+    fn route<'a>(self, projects: &'a dyn Projects, head: &http::request::Parts) -> Result<Call<'a>> {
         let path = percent_decode_str(head.uri.path()).decode_utf8_lossy();
         let named = match self {
             Self::Grpc => path.strip_prefix("/google.datastore.v1.Datastore/").map(|method| ("", method)),
@@ -107,7 +112,7 @@ impl Transport {
         };
         let call = named.filter(|_| head.method == http::Method::POST).and_then(|(project, name)| {
             let method = METHODS.into_iter().find(|method| method.eq_ignore_ascii_case(name))?;
-            Some(Call { method, project: project.into() })
+            Some(Call { projects, method, project: project.into() })
         });
         call.ok_or_else(|| match self {
             Self::Grpc => Status::unimplemented(format!("there is no method {path}")),
@@ -146,7 +151,7 @@ impl Transport {
 }
 
 /// Keeps both ends, since a long key comes before what is wrong with it.
-fn shortened(status: &Status) -> Status {
+pub(crate) fn shortened(status: &Status) -> Status {
     let cause = status.message();
     if cause.len() <= CAUSE_BYTES_MAX {
         return Status::new(status.code(), cause);

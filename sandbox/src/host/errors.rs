@@ -15,6 +15,7 @@ pub fn answer<T>(outcome: gale_services::Result<T>) -> Answer<T> {
         let code = match error.code {
             Code::Invalid => wit::Code::Invalid,
             Code::NotFound => wit::Code::NotFound,
+            Code::AlreadyExists => wit::Code::AlreadyExists,
             Code::BadAddress => wit::Code::BadAddress,
             Code::BadImage => wit::Code::BadImage,
             Code::TooLarge => wit::Code::TooLarge,

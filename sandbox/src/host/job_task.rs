@@ -7,11 +7,11 @@ use gale_entities::Statement;
 use gale_services::jobs::{Batch, Description, Port, Shape, Source};
 use wasmtime::{Result, bail};
 
-use super::Host;
 use super::bindings::exports::gale::platform::job_runner as runner;
 use super::bindings::gale::platform::datastore::Mutation;
 use super::bindings::gale::platform::job_task as wit;
 use super::datastore::{Home, Packer, read_query};
+use super::{Host, tables};
 
 pub enum JobRole {
     None,
@@ -35,6 +35,7 @@ impl wit::Host for Host {
             Batch::Entities { database, results, rows } => {
                 wit::Batch::Entities(Packer::new(&Home(database)).rows(&results.rows[rows]))
             }
+            Batch::Rows { all, rows } => wit::Batch::Rows(all[rows].iter().map(tables::write_row).collect()),
             Batch::Pairs(pairs) => wit::Batch::Pairs(pairs.into()),
         }))
     }
@@ -53,6 +54,10 @@ impl wit::Host for Host {
             home.mutation(mutation).map(|mutation| (home.0, mutation))
         };
         Ok(self.port()?.store(mutations.into_iter().map(read).collect()).await?)
+    }
+
+    async fn change_rows(&mut self, table: String, changes: Vec<wit::Change>) -> Result<()> {
+        Ok(self.port()?.change(table, changes.into_iter().map(tables::read_change).collect()).await?)
     }
 
     fn progress(&mut self, place: u32, key: Option<String>) -> Result<u32> {
@@ -79,6 +84,11 @@ pub fn read_description(
                 return Err("its GQL aggregates, so it gives totals and no entities".into());
             }
             (Home(database), Statement { query, .. }) => Source::Entities { database, query: query.into() },
+        },
+        runner::Source::Rows(runner::TablePart { table, ranges, filter }) => Source::Rows {
+            table,
+            ranges: ranges.into_iter().map(tables::read_span).collect(),
+            filter: tables::read_filter(filter).map_err(|error| error.message)?,
         },
     };
     let shape = match shape {

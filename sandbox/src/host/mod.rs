@@ -12,6 +12,7 @@ mod mail;
 mod memcache;
 mod memory;
 mod response_stream;
+mod tables;
 mod tasks;
 mod users;
 mod wasi;

@@ -113,6 +113,7 @@ impl<E: std::error::Error + Send + Sync + 'static> From<E> for Error {
         let kind = match code {
             host::Code::Invalid => ErrorKind::Invalid,
             host::Code::NotFound => ErrorKind::NotFound,
+            host::Code::AlreadyExists => ErrorKind::AlreadyExists,
             host::Code::BadAddress => ErrorKind::BadAddress,
             host::Code::BadImage => ErrorKind::BadImage,
             host::Code::TooLarge => ErrorKind::TooLarge,

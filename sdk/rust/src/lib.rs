@@ -6,7 +6,7 @@
 //! gale::serve!(Router::new().route("/", get(async || "Hello, world\n")));
 //! ```
 //!
-//! Its data goes in [`datastore`], and it has [`memcache`], [`users`], [`mail`], [`fetch`],
+//! Its data goes in [`datastore`] or [`tables`], and it has [`memcache`], [`users`], [`mail`], [`fetch`],
 //! [`images`], [`tasks`], [`cron`], [`blobs`] and [`jobs`]. What it writes with the `log` crate, and any
 //! panic, shows in `gale logs`.
 //!
@@ -28,6 +28,7 @@ pub mod mail;
 pub mod memcache;
 mod server;
 mod system;
+pub mod tables;
 pub mod tasks;
 mod timestamp;
 pub mod users;

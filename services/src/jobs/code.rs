@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use gale_bigtable::RowRange;
+use gale_bigtable::wide::Filter;
 use gale_entities::Query;
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +50,7 @@ pub struct Description {
 pub enum Source {
     Lines,
     Entities { database: String, query: Box<Query> },
+    Rows { table: String, ranges: Vec<RowRange>, filter: Filter },
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

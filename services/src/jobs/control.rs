@@ -1,6 +1,7 @@
 //! Starts and cancels jobs, from any node.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use gale_bigtable::wide::Query;
 use gale_machine::random_id;
 
 use super::rules::{check_call, check_description, check_id};
@@ -8,7 +9,7 @@ use super::store::{Ending, Job, Part, Setup};
 use super::{Call, Description, Jobs, Options, Origin, Source};
 use crate::error::{quoted, require, to_the_end};
 use crate::tasks::NewTask;
-use crate::{Code, Error, Result};
+use crate::{Code, Error, Result, tables};
 
 pub const OPENED_AT_ONCE: usize = 16;
 const ACTIVE_MAX: usize = 100;
@@ -34,6 +35,14 @@ impl Jobs {
         let code = context.local_apps().job_code(&context.name(), origin).await.map_err(refusal)?;
         let description = code.describe(call).await.map_err(refusal)?;
         check_description(&description, launch).map_err(refusal)?;
+        if let Source::Rows { table, ranges, filter } = &description.source {
+            let query = Query { filter: filter.clone(), ..Query::of(ranges.clone()) };
+            query.check().map_err(|error| refusal(tables::error_in(table, error)))?;
+            // The job before it may be the one that makes the table.
+            if options.after.is_none() {
+                self.app.tables.describe(table).await.map_err(refusal)?;
+            }
+        }
         if let Some(earlier) = &options.after {
             let is_over = self.find(earlier).await?.0.ended.is_some();
             if is_over && matches!(description.source, Source::Lines) {

@@ -12,6 +12,7 @@ pub const SKIPPED: &str = "bad records skipped";
 pub const WRITTEN: &str = "lines written";
 pub const STORED: &str = "entities stored";
 pub const DELETED: &str = "entities deleted";
+pub const CHANGED: &str = "rows changed";
 const NAMES_MAX: usize = 500;
 const NAME_BYTES_MAX: usize = 200;
 

@@ -24,6 +24,7 @@ use tokio::sync::Semaphore;
 use crate::Result;
 use crate::background::AppContext;
 use crate::blobs::{AppBlobs, Blobs};
+use crate::tables::AppTables;
 use crate::tasks::{AppQueues, Queues};
 pub use code::{Call, Description, Halt, JobCode, Orders, Origin, Shape, Source};
 pub use control::Launch;
@@ -44,6 +45,7 @@ pub struct AppJobs {
     context: Arc<AppContext>,
     blobs: Arc<AppBlobs>,
     queues: Arc<AppQueues>,
+    tables: AppTables,
     /// How many of its tasks this node runs at once.
     slot_count: usize,
     slots: Semaphore,
@@ -70,7 +72,7 @@ impl AppJobs {
     /// `sandboxes` is how many of the app's its tasks may take on this node.
     pub fn new(
         context: Arc<AppContext>,
-        (blobs, queues): (Arc<AppBlobs>, Arc<AppQueues>),
+        (blobs, queues, tables): (Arc<AppBlobs>, Arc<AppQueues>, AppTables),
         cores: usize,
         sandboxes: usize,
     ) -> Arc<Self> {
@@ -78,7 +80,7 @@ impl AppJobs {
         let slot_count = cores.min(sandboxes.saturating_sub(for_updates)).max(1);
         let ([slots, update_slots], (led, resumed_under)) =
             ([slot_count, for_updates].map(Semaphore::new), Default::default());
-        Arc::new(Self { context, blobs, queues, slot_count, slots, update_slots, led, resumed_under })
+        Arc::new(Self { context, blobs, queues, tables, slot_count, slots, update_slots, led, resumed_under })
     }
 
     pub fn open(self: &Arc<Self>) -> Jobs {

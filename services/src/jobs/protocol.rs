@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
+use gale_bigtable::wide;
 use gale_entities::{OwnerId, Query};
 use gale_machine::Micros;
 use gale_network::Address;
@@ -42,7 +43,7 @@ pub struct BenchId(pub OwnerId, pub u64);
 pub enum Stage {
     Map,
     Reduce,
-    /// Commits the entities that the tasks before it gave.
+    /// Writes the entities and rows that the tasks before it gave.
     Store,
 }
 
@@ -82,6 +83,8 @@ pub enum Split {
     Lines(Vec<(String, Range<u64>)>),
     /// The query's limit is the number of its results.
     Entities { database: String, time: Micros, query: Box<Query> },
+    /// With about how much it will read.
+    Rows { table: String, query: wide::Query, size_bytes: u64 },
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -14,6 +14,7 @@ const PARAMS_MAX: usize = 100;
 const PARAMS_BYTES_MAX: usize = 64 << 10;
 const PARTITIONS_MAX: u32 = 1000;
 const TIMEOUT_MAX: Duration = Duration::from_secs(3600);
+const ROW_RANGES_MAX: usize = 1000;
 const RATE_MIN: f64 = 0.001;
 
 pub fn check_id(id: &str) -> Result<()> {
@@ -54,6 +55,13 @@ pub fn check_description(
         Source::Entities { query, .. } => {
             require(inputs.is_empty(), || "it reads Datastore, so it takes no input file".into())?;
             require(query.nearest.is_none(), || "its query cannot ask for the nearest vectors".into())?;
+        }
+        Source::Rows { ranges, .. } => {
+            require(!shape.is_update(), || "an update must read entities".into())?;
+            require(inputs.is_empty(), || "it reads a table, so it takes no input file".into())?;
+            require(ranges.len() <= ROW_RANGES_MAX, || {
+                format!("it may read at most {ROW_RANGES_MAX} ranges of rows")
+            })?;
         }
     }
     if let Shape::MapReduce { partitions: Some(count) } = shape {

@@ -7,14 +7,17 @@ use super::*;
 use crate::background::testing::Rig;
 use crate::blobs::Blobstore;
 use crate::images::Images;
+use crate::tables::Tables;
 use crate::users::Tokens;
+use gale_entities::OwnerId;
 
 const DAY: Duration = Duration::from_secs(86_400);
 
 fn open(rig: &Rig) -> Jobs {
     let store = Blobstore::new(rig.bigtable.gfs().clone(), Tokens::new(&[7; 32], rig.clock.clone()).into());
     let blobs = store.for_app(rig.context(), Images::new("absent".into(), 1).for_app().into());
-    AppJobs::new(rig.context(), (blobs, AppQueues::new(rig.context(), 8)), 1, 4).open()
+    let tables = Tables::new(rig.bigtable.clone(), rig.context().database()).for_app(OwnerId(1));
+    AppJobs::new(rig.context(), (blobs, AppQueues::new(rig.context(), 8), tables), 1, 4).open()
 }
 
 /// Stores a job, with a pin and one file, whose key it gives. No master runs.

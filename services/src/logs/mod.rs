@@ -69,8 +69,7 @@ struct Gathered {
 
 impl Logs {
     pub async fn open(bigtable: &Bigtable) -> Result<Self> {
-        let family =
-            Family { id: ENTRIES.family, name: "entries".into(), retention: Retention::MaxAge(KEPT_FOR) };
+        let family = Family::new(ENTRIES.family, "entries", Retention::MaxAge(KEPT_FOR));
         let table = bigtable.table("logs", &[family], Splitting::BetweenGroups(8)).await?;
         let shared = Arc::new(Shared {
             table,

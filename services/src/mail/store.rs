@@ -46,7 +46,7 @@ pub struct Change<'a> {
 
 impl Store {
     pub async fn open(bigtable: &Bigtable) -> Result<Self> {
-        let family = Family { id: COLUMN.family, name: "mail".into(), retention: Retention::Newest };
+        let family = Family::new(COLUMN.family, "mail", Retention::Newest);
         Ok(Self(bigtable.table("mail", &[family], Splitting::Never).await?))
     }
 

@@ -14,4 +14,5 @@ mod refusals;
 mod registers;
 mod rig;
 mod scaling;
+mod tables;
 mod traffic;

@@ -4,12 +4,12 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use bytes::Bytes;
 use gale_gfs::{FileWriter, Urgency};
-use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot, watch};
 
 use super::Server;
 use crate::cell::Sequence;
@@ -31,8 +31,8 @@ type Reply = oneshot::Sender<Result<()>>;
 pub struct Submission {
     pub parts: Parts,
     pub authority: Option<Authority>,
-    /// Its share of the bound on queued bytes.
-    pub _room: Option<OwnedSemaphorePermit>,
+    /// Its share of the bound on queued bytes, and its row locks, which outlast a caller that leaves.
+    pub _held: Vec<OwnedSemaphorePermit>,
     /// Gets a new memtable afterwards.
     pub freeze: Option<Arc<Tablet>>,
 }
@@ -40,13 +40,15 @@ pub struct Submission {
 pub struct Log {
     queue: mpsc::UnboundedSender<(Submission, Reply)>,
     /// Oldest first, each with the last sequence in it.
-    pub closed_files: Mutex<VecDeque<(String, Sequence)>>,
+    pub closed_files: watch::Sender<VecDeque<(String, Sequence)>>,
+    /// A batch that has been answered may yet become visible.
+    pub is_in_doubt: AtomicBool,
 }
 
 impl Log {
     pub fn new() -> (Self, mpsc::UnboundedReceiver<(Submission, Reply)>) {
         let (queue, submissions) = mpsc::unbounded_channel();
-        (Self { queue, closed_files: Mutex::default() }, submissions)
+        (Self { queue, closed_files: watch::Sender::default(), is_in_doubt: false.into() }, submissions)
     }
 
     pub async fn submit(&self, submission: Submission) -> Result<()> {
@@ -124,6 +126,7 @@ impl Committer {
         let durable_bytes = (file.writer.settle().await? - group.file_offset) as usize;
         let committed = group.apply(durable_bytes);
         self.in_doubt = None;
+        self.server.log(self.kind).is_in_doubt.store(false, SeqCst);
         if durable_bytes > 0 {
             // It may end inside a record, which nothing may follow.
             self.close_file(false).await;
@@ -157,6 +160,7 @@ impl Committer {
             return Ok(());
         };
         self.in_doubt = Some(group);
+        self.server.log(self.kind).is_in_doubt.store(true, SeqCst);
         match self.settle().await {
             Ok(committed) => Err(Failure { committed, error: error.into() }),
             Err(_) => Err(Error::OutcomeUnknown(error.to_string()).into()),
@@ -178,16 +182,16 @@ impl Committer {
         if let Err(error) = file.writer.finish().await {
             tracing::warn!("cannot seal {}, which recovery will do if it is needed: {error}", file.path);
         }
-        let mut closed = self.server.log(self.kind).closed_files.lock();
+        let closed = &self.server.log(self.kind).closed_files;
         // A quiet tablet would otherwise keep old log files for ever.
         let due_through =
-            if flush_all { self.last_sequence } else { closed.back().map_or(0, |(_, last)| *last) };
+            if flush_all { self.last_sequence } else { closed.borrow().back().map_or(0, |(_, last)| *last) };
         for tablet in self.server.tablets_of(self.kind) {
             if tablet.layers().active.first_sequence().is_some_and(|first| first <= due_through) {
                 tablet.freeze();
             }
         }
-        closed.push_back((file.path, self.last_sequence));
+        closed.send_modify(|closed| closed.push_back((file.path, self.last_sequence)));
         self.server.flush_wanted.notify_one();
     }
 

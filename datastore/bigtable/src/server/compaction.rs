@@ -1,80 +1,122 @@
-//! Writing a tablet's layers again: a flush turns a memtable into an SSTable, and a merge turns
-//! several SSTables into one. Both drop the cells that no read can need.
+//! When a tablet's layers are written again: a flush turns a memtable into an SSTable for each
+//! locality group, and a merge turns several SSTables of a group into one.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use gale_gfs::Urgency;
 use gale_machine::Micros;
 
-use super::{Server, Unpublished};
-use crate::cell::Position;
-use crate::collector::Collector;
-use crate::merge::{Merge, Source};
-use crate::sstable::{Amount, Sstable, SstableWriter};
+use super::Server;
+use super::rewrite::{self, earliest_pin};
+use crate::sstable::{Amount, Sstable};
 use crate::tablet::{Layers, Tablet};
-use crate::{Error, Result, pins};
+use crate::{Error, Group, Result, Schema};
 
 /// Merging fewer SSTables at a time writes the data more often; more makes reads slower.
 const MERGE_WIDTH_MIN: usize = 4;
 /// All SSTables are merged once one part in this many has perished, even with no new writes.
 const PERISHED_SHARE: u64 = 4;
-const CELLS_BETWEEN_YIELDS: usize = 256;
+
+pub struct Merger<'a> {
+    pub schema: &'a Schema,
+    /// Newest first.
+    pub inputs: &'a [Arc<Sstable>],
+    pub groups: &'a [Group],
+    /// No older SSTable of the groups is left out, so a deletion has nothing more to hide.
+    pub is_major: bool,
+}
 
 /// Flushes the oldest frozen memtable, and says whether there was one.
 pub async fn flush(server: &Server, tablet: &Tablet) -> Result<bool> {
     let _flushing = tablet.flushing.lock().await;
-    let Some(memtable) = tablet.layers().frozen.last().cloned() else { return Ok(false) };
-    let (sstable, unpublished) =
-        write(server, tablet, vec![Source::Memory(memtable.cursor())], false, Urgency::Essential).await?;
+    let oldest = |layers: Arc<Layers>| Some((layers.frozen.last()?.clone(), layers.schema.clone()));
+    let Some((memtable, schema)) = oldest(tablet.layers()) else { return Ok(false) };
+    let written = rewrite::memtable(server, tablet, &schema, &memtable).await?;
     let replace = |layers: &mut Layers| {
         layers.frozen.pop();
-        layers.sstables.insert(0, sstable.clone());
+        layers.sstables.splice(..0, written.sstables.iter().cloned());
         layers.flushed_through = memtable.last_sequence();
     };
-    server.publish(tablet, Some(unpublished), replace).await?;
+    server.publish(tablet, written.unpublished, replace).await?;
     Ok(true)
 }
 
-/// Merges one run of SSTables of similar size, or all if much has perished or the tablet has been
-/// split. Says whether it did.
-pub async fn merge(server: &Server, tablet: &Tablet) -> Result<bool> {
-    let (sstables, shared) =
-        (tablet.layers().sstables.clone(), tablet.published.lock().await.record.shared.clone());
+/// Merges one run of a group's SSTables of similar size, or all of them if much has perished, or
+/// all of every group after a split or an alteration. Says whether it did.
+pub async fn merge_if_due(server: &Server, tablet: &Tablet) -> Result<bool> {
+    let Ok(_merging) = tablet.merging.try_lock() else { return Ok(false) };
+    let has_shared = !tablet.published.lock().await.record.shared.is_empty();
+    let layers = stored_layers(tablet);
+    if has_shared || layers.sstables.iter().any(|sstable| layers.locality_of(sstable).is_none()) {
+        return merge(server, tablet, Merger::of_all(&layers)).await.map(|()| true);
+    }
     let small_bytes = server.settings.memtable_bytes as u64 / 16;
-    let sizes: Vec<u64> = sstables.iter().map(|sstable| sstable.size_bytes().max(small_bytes)).collect();
-    let run = match choose_run(&sizes) {
-        Some(run) => run,
-        None if !shared.is_empty() => 0..sstables.len(),
-        // What a pin keeps would be merged again and again.
-        None if has_much_perished(&sstables, server.now())
-            && has_much_perished(&sstables, server.now().min(earliest_pin(server, tablet).await)) =>
-        {
-            0..sstables.len()
+    for group in &layers.schema.groups {
+        let own = layers.sstables.iter().filter(|sstable| layers.locality_of(sstable) == Some(group));
+        let own: Vec<_> = own.cloned().collect();
+        let sizes: Vec<u64> = own.iter().map(|sstable| sstable.size_bytes().max(small_bytes)).collect();
+        let run = match choose_run(&sizes) {
+            Some(run) => run,
+            // What a pin keeps would be merged again and again.
+            None if has_much_perished(&own, server.now())
+                && has_much_perished(&own, server.now().min(earliest_pin(server, tablet).await)) =>
+            {
+                0..own.len()
+            }
+            None => continue,
+        };
+        let (is_major, groups) = (run.end == own.len(), std::slice::from_ref(group));
+        let merger = Merger { schema: &layers.schema, inputs: &own[run], groups, is_major };
+        return merge(server, tablet, merger).await.map(|()| true);
+    }
+    Ok(false)
+}
+
+pub async fn merge_all(server: &Server, tablet: &Tablet) -> Result<()> {
+    let _merging = tablet.merging.lock().await;
+    merge(server, tablet, Merger::of_all(&stored_layers(tablet))).await
+}
+
+/// Without the memtables, which a long merge must not keep in memory.
+fn stored_layers(tablet: &Tablet) -> Layers {
+    Layers { active: Arc::default(), frozen: vec![], ..Layers::clone(&tablet.layers()) }
+}
+
+impl<'a> Merger<'a> {
+    fn of_all(layers: &'a Layers) -> Self {
+        Self {
+            schema: &layers.schema,
+            inputs: &layers.sstables,
+            groups: &layers.schema.groups,
+            is_major: true,
         }
-        None => return Ok(false),
-    };
-    let (is_major, inputs) = (run.end == sstables.len(), &sstables[run]);
+    }
+}
+
+async fn merge(server: &Server, tablet: &Tablet, merger: Merger<'_>) -> Result<()> {
+    let inputs = merger.inputs;
+    let Some(newest) = inputs.first() else { return Ok(()) };
     // Finding out by trying would leave the commit log no room.
     if inputs.iter().map(|sstable| sstable.size_bytes()).sum::<u64>() + server.settings.log_file_bytes
         > server.gfs.room_bytes().await?
     {
         return Err(Error::DiskFull);
     }
-    let sources = inputs.iter().map(|sstable| Source::Stored(sstable.cursor(None))).collect();
-    let (merged, unpublished) = write(server, tablet, sources, is_major, Urgency::Ordinary).await?;
+    let shared = tablet.published.lock().await.record.shared.clone();
+    let written = rewrite::sstables(server, tablet, merger).await?;
     let replace = |layers: &mut Layers| {
-        let start = layers.sstables.iter().position(|sstable| sstable.id == inputs[0].id);
+        let start = layers.sstables.iter().position(|sstable| sstable.id == newest.id);
         let start = start.expect("only merges remove SSTables, one at a time");
-        layers.sstables.splice(start..start + inputs.len(), [merged.clone()]);
+        layers.sstables.retain(|sstable| inputs.iter().all(|input| input.id != sstable.id));
+        layers.sstables.splice(start..start, written.sstables.iter().cloned());
     };
-    server.publish(tablet, Some(unpublished), replace).await?;
+    server.publish(tablet, written.unpublished, replace).await?;
+    inputs.iter().for_each(|input| server.evict(input));
     // The master deletes the others, once no tablet names them.
     for input in inputs.iter().filter(|input| !shared.contains(&input.id)) {
-        input.evict_from(&server.cache);
         server.gfs.delete(&Sstable::path_of(input.id)).await?;
     }
-    Ok(true)
+    Ok(())
 }
 
 /// The newest run in which no SSTable is much larger than the newer ones together.
@@ -97,50 +139,6 @@ fn has_much_perished(sstables: &[Arc<Sstable>], now: Micros) -> bool {
     let due = censuses().filter(|census| census.perished_at <= now);
     let perished = due.map(|census| census.perishable).fold(Amount::default(), Amount::plus);
     perished.cells * PERISHED_SHARE > all.cells || perished.bytes * PERISHED_SHARE > all.bytes
-}
-
-/// If Chubby does not answer, any time may be pinned.
-async fn earliest_pin(server: &Server, tablet: &Tablet) -> Micros {
-    let earliest = pins::earliest(&**server.gfs.cluster().cell(), &tablet.schema, &tablet.rows);
-    earliest.await.unwrap_or(Micros::MIN)
-}
-
-pub async fn write(
-    server: &Server,
-    tablet: &Tablet,
-    sources: Vec<Source<'_>>,
-    is_major: bool,
-    urgency: Urgency,
-) -> Result<(Arc<Sstable>, Unpublished)> {
-    let unpublished = server.begin_sstable();
-    let path = Sstable::path_of(unpublished.id);
-    // In this order, so that a pin that comes too late to be seen is within the window.
-    let (now, pinned) = (server.now(), earliest_pin(server, tablet).await);
-    let mut collector = Collector::new(&tablet.schema, now, pinned, is_major);
-    let written = async {
-        let mut writer =
-            SstableWriter::new(server.gfs.create(&path, Some(&server.tenure.sequencer), urgency).await?);
-        let mut merge = Merge::starting_at(sources, Position::row_start(&tablet.rows.start)).await?;
-        for count in 1.. {
-            let Some(cell) = merge.current().filter(|cell| tablet.rows.contains(cell.row())) else { break };
-            if collector.keeps(cell) {
-                writer.add(cell).await?;
-            }
-            merge.advance().await?;
-            if count % CELLS_BETWEEN_YIELDS == 0 {
-                // The commit log and the lease share these threads.
-                tokio::task::yield_now().await;
-            }
-        }
-        writer.finish(collector.census).await?;
-        Sstable::open(&server.gfs, unpublished.id).await
-    };
-    let written = written.await;
-    if written.is_err() {
-        // If this fails too, the master finds that no record names the file.
-        let _ = server.gfs.delete(&path).await;
-    }
-    Ok((Arc::new(written?), unpublished))
 }
 
 #[cfg(test)]

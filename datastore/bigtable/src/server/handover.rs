@@ -1,4 +1,4 @@
-//! Giving a tablet up: to another server, or to its two halves.
+//! Giving a tablet up: to another server, to its two halves, or for good.
 //!
 //! A server lets a tablet go only once all of it is flushed. So if the record's last write is in
 //! doubt, the master can have the tablet loaded again from whichever record stands.
@@ -23,30 +23,45 @@ pub async fn unload(server: &Server, tablet: &Arc<Tablet>) -> Result<()> {
     server.router.swap(expected, &[TabletRecord { owner: None, ..published.record.clone() }]).await
 }
 
-/// Says whether it did. The halves share the SSTables, so nothing is copied.
+/// The master deletes the SSTables, once no tablet names them.
+pub async fn discard(server: &Server, tablet: &Arc<Tablet>) -> Result<()> {
+    let mut published = retire(server, tablet).await?;
+    server.stop_serving(tablet);
+    tablet.layers().sstables.iter().for_each(|sstable| server.evict(sstable));
+    let (expected, record) = (published.record.advance(), published.record.clone());
+    let dropped = TabletRecord { owner: None, sstables: vec![], shared: vec![], is_dropped: true, ..record };
+    server.router.swap(expected, &[dropped]).await
+}
+
+/// Says whether it did.
 pub async fn split_if_large(server: &Server, tablet: &Arc<Tablet>) -> Result<bool> {
     let is_large = tablet.size_bytes() > server.settings.tablet_bytes;
     let Some(middle) = is_large.then(|| split_point::of(tablet)).flatten() else { return Ok(false) };
+    split(server, tablet, middle).await.map(|()| true)
+}
+
+/// The halves share the SSTables, so nothing is copied.
+pub async fn split(server: &Server, tablet: &Arc<Tablet>, middle: Vec<u8>) -> Result<()> {
     let mut published = retire(server, tablet).await?;
     let expected = published.record.advance();
     let mut right = TabletRecord { shared: published.record.sstables.clone(), ..published.record.clone() };
     let mut left = TabletRecord { id: TabletId(random_id()), ..right.clone() };
-    if tablet.schema.group_of(&middle) != tablet.schema.group_of(&tablet.rows.start) {
+    if right.schema.group_of(&middle) != right.schema.group_of(&tablet.rows.start) {
         right.fence = 0;
     }
     (left.rows.end, right.rows.start) = (Some(middle.clone()), middle);
     let halves = [left, right];
     server.router.swap(expected, &halves).await.inspect_err(|_| server.stop_serving(tablet))?;
     server.serve(halves.map(|record| Tablet::new(record, tablet.layers().sstables.clone())));
-    tracing::debug!("split a tablet of {}", tablet.schema.name);
-    Ok(true)
+    tracing::debug!("split a tablet of {}", tablet.table);
+    Ok(())
 }
 
 /// Stops the tablet's writes for good, with all of them in its record. After an error it goes on.
 async fn retire<'a>(server: &Server, tablet: &'a Arc<Tablet>) -> Result<MutexGuard<'a, Published>> {
     let _handing_over = tablet.handing_over.lock().await;
     if tablet.is_stopped.load(SeqCst) {
-        return Err(Error::elsewhere(&tablet.schema.name));
+        return Err(Error::elsewhere(&tablet.table));
     }
     // Most of it first, so that writers wait only for the rest.
     flush_all(server, tablet).await?;
@@ -59,7 +74,7 @@ async fn retire<'a>(server: &Server, tablet: &'a Arc<Tablet>) -> Result<MutexGua
                 return Ok(published);
             }
             drop(published);
-            server.publish(tablet, None, |_| ()).await?;
+            server.publish(tablet, vec![], |_| ()).await?;
         }
     };
     let mut published = settled.await.inspect_err(|_: &Error| tablet.is_stopped.store(false, SeqCst))?;
@@ -67,9 +82,9 @@ async fn retire<'a>(server: &Server, tablet: &'a Arc<Tablet>) -> Result<MutexGua
     Ok(published)
 }
 
-async fn flush_all(server: &Server, tablet: &Arc<Tablet>) -> Result<()> {
+pub async fn flush_all(server: &Server, tablet: &Arc<Tablet>) -> Result<()> {
     let freeze = Submission { freeze: Some(tablet.clone()), ..Submission::default() };
-    server.log(Kind::of(&tablet.schema)).submit(freeze).await?;
+    server.log(Kind::of(&tablet.table)).submit(freeze).await?;
     // Counted first, since writers may freeze more as fast as they are flushed.
     for _ in 0..tablet.layers().frozen.len() {
         compaction::flush(server, tablet).await?;

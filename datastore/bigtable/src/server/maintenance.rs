@@ -3,14 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
 use gale_chubby::Complaints;
 use tokio::time::{sleep, timeout};
 
 use super::committer::{LOG_AGE_MAX, Submission};
 use super::{Server, compaction, handover};
 use crate::log::Kind;
+use crate::tablet::Tablet;
 use crate::{Error, Result};
 
+/// A small memtable's flush mostly waits for syncs.
+const FLUSHES_AT_ONCE: usize = 8;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// A merge that failed like this may have written much, and may do so again.
 const RETRY_COSTLY_MERGE_AFTER: Duration = Duration::from_secs(120);
@@ -59,8 +63,12 @@ pub async fn keep_aging_logs(server: &Server) {
 async fn flush_and_trim(server: &Server) -> Result<()> {
     let mut outcome = Ok(());
     // One memtable of each tablet a round, so that a busy tablet starves no other.
-    for tablet in server.all_tablets() {
-        match compaction::flush(server, &tablet).await {
+    let flushes = server.all_tablets().into_iter().filter(|tablet| !tablet.layers().frozen.is_empty());
+    let flushes: Vec<_> =
+        flushes.map(|tablet| async move { compaction::flush(server, &tablet).await }).collect();
+    let mut flushes = stream::iter(flushes).buffer_unordered(FLUSHES_AT_ONCE);
+    while let Some(flushed) = flushes.next().await {
+        match flushed {
             Ok(true) => {
                 [&server.flush_wanted, &server.merge_wanted].iter().for_each(|wanted| wanted.notify_one())
             }
@@ -75,7 +83,7 @@ async fn trim(server: &Server, kind: Kind) -> Result<()> {
     let closed = &server.log(kind).closed_files;
     loop {
         // Read first: once a file is closed, all its cells are in the memtables that come next.
-        let Some((path, last_sequence)) = closed.lock().front().cloned() else { return Ok(()) };
+        let Some((path, last_sequence)) = closed.borrow().front().cloned() else { return Ok(()) };
         if server
             .tablets_of(kind)
             .filter_map(|tablet| tablet.oldest_unflushed())
@@ -86,7 +94,7 @@ async fn trim(server: &Server, kind: Kind) -> Result<()> {
         // The tablets are let go at the end of a tenure, unflushed.
         server.confirm().await?;
         server.gfs.delete(&path).await?;
-        closed.lock().pop_front();
+        closed.send_modify(|closed| drop(closed.pop_front()));
     }
 }
 
@@ -95,14 +103,22 @@ async fn split_and_merge(server: &Server) -> Result<()> {
     // One tablet's damaged SSTable must not stop the merges of the others.
     for tablet in server.all_tablets() {
         let changed = match handover::split_if_large(server, &tablet).await {
-            Ok(false) => compaction::merge(server, &tablet).await,
+            Ok(false) => compaction::merge_if_due(server, &tablet).await,
             split => split,
         };
         match changed {
             Ok(true) => server.merge_wanted.notify_one(),
-            Ok(false) => {}
+            Ok(false) => outcome = outcome.and(load_groups_in_memory(server, &tablet).await),
             Err(error) => outcome = Err(error),
         }
     }
     outcome
+}
+
+async fn load_groups_in_memory(server: &Server, tablet: &Tablet) -> Result<()> {
+    let layers = tablet.layers();
+    for sstable in layers.sstables.iter().filter(|sstable| layers.is_in_memory(sstable)) {
+        sstable.load_into(&server.resident).await?;
+    }
+    Ok(())
 }

@@ -1,10 +1,13 @@
 //! A tablet server. It lasts for one tenure of its node, and owns nothing after it.
 
+mod admission;
 mod committer;
 mod compaction;
 mod handover;
 mod maintenance;
 mod recovery;
+mod rewrite;
+mod row_locks;
 mod service;
 mod split_point;
 mod traffic;
@@ -13,31 +16,25 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Deref;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
+use admission::{QUEUED_BYTES_MAX, WORKSPACE_BYTES};
 use bytes::Bytes;
-use committer::{Committer, Log, Submission};
+use committer::{Committer, Log};
 use gale_chubby::Tenure;
 use gale_gfs::Gfs;
 use gale_machine::{BackgroundTask, Micros, random_id};
 use parking_lot::{Mutex, RwLock};
+pub use row_locks::RowLocks;
 use tokio::sync::{Notify, Semaphore};
 pub use traffic::Traffic;
 
 use crate::batch::divide;
 use crate::log::Kind;
-use crate::protocol::{Authority, TabletService, Writes};
+use crate::protocol::{TabletService, Writes};
 use crate::router::{Router, last_from};
-use crate::sstable::BlockCache;
+use crate::sstable::{BlockCache, Sstable};
 use crate::tablet::{Layers, Tablet};
 use crate::{Cell, Column, Error, Page, Result, Scan, read};
-
-const QUEUED_BYTES_MAX: usize = 128 << 20;
-/// What a queued batch costs beside its cells.
-const SUBMISSION_BYTES: usize = 1024;
-/// Writers to a tablet wait while it has this many memtables to flush.
-const FROZEN_MEMTABLES_MAX: usize = 2;
-const WAIT_FOR_ROOM_MAX: Duration = Duration::from_secs(10);
 
 type TabletsByStart = BTreeMap<Vec<u8>, Arc<Tablet>>;
 
@@ -45,6 +42,8 @@ type TabletsByStart = BTreeMap<Vec<u8>, Arc<Tablet>>;
 pub struct Settings {
     pub memtable_bytes: usize,
     pub block_cache_bytes: u64,
+    /// For the locality groups that are held in memory.
+    pub in_memory_bytes: u64,
     pub log_file_bytes: u64,
     /// A tablet that has stored more is split.
     pub tablet_bytes: u64,
@@ -55,6 +54,7 @@ impl Default for Settings {
         Self {
             memtable_bytes: 16 << 20,
             block_cache_bytes: 128 << 20,
+            in_memory_bytes: 256 << 20,
             log_file_bytes: 32 << 20,
             tablet_bytes: 200 << 20,
         }
@@ -67,6 +67,8 @@ pub(crate) struct Host {
     pub gfs: Gfs,
     pub router: Arc<Router>,
     pub cache: BlockCache,
+    /// The blocks of the locality groups that are held in memory.
+    pub resident: BlockCache,
 }
 
 pub(crate) struct Server {
@@ -79,6 +81,8 @@ pub(crate) struct Server {
     data_log: Log,
     /// Bounds what waits for the data log.
     room: Arc<Semaphore>,
+    /// Bounds what the larger calls on apps' tables hold as they work.
+    workspace: Arc<Semaphore>,
     unpublished: Arc<Mutex<HashSet<u64>>>,
     loading: tokio::sync::Mutex<()>,
     swapping: tokio::sync::Mutex<()>,
@@ -125,6 +129,7 @@ pub(crate) async fn run(host: Arc<Host>, tenure: Arc<Tenure>) {
         metadata_log,
         data_log,
         room: Arc::new(Semaphore::new(QUEUED_BYTES_MAX)),
+        workspace: Arc::new(Semaphore::new(WORKSPACE_BYTES)),
         unpublished: Arc::default(),
         loading: ().into(),
         swapping: ().into(),
@@ -188,26 +193,6 @@ impl Server {
         Ok(parts)
     }
 
-    pub async fn write_to(
-        &self,
-        parts: Vec<(Arc<Tablet>, Bytes)>,
-        authority: Option<Authority>,
-    ) -> Result<()> {
-        let wait_for_room = async {
-            for (tablet, _) in &parts {
-                tablet.traffic.count();
-                let has_room = |layers: &Arc<Layers>| layers.frozen.len() < FROZEN_MEMTABLES_MAX;
-                let _ = tablet.layers.subscribe().wait_for(has_room).await;
-            }
-            let size_bytes: usize = parts.iter().map(|(_, cells)| cells.len()).sum();
-            self.room.clone().acquire_many_owned((size_bytes + SUBMISSION_BYTES) as u32).await
-        };
-        let Ok(Ok(room)) = tokio::time::timeout(WAIT_FOR_ROOM_MAX, wait_for_room).await else {
-            return Err(Error::Unavailable("writes arrive faster than the disk takes them".into()));
-        };
-        self.data_log.submit(Submission { parts, authority, _room: Some(room), freeze: None }).await
-    }
-
     fn with_tablet<T>(&self, table: &str, row: &[u8], read: impl FnOnce(&Arc<Tablet>) -> T) -> Option<T> {
         let tablets = self.tablets.read();
         last_from(tablets.get(table)?, row).filter(|tablet| tablet.rows.contains(row)).map(read)
@@ -218,30 +203,36 @@ impl Server {
     }
 
     fn tablets_of(&self, kind: Kind) -> impl Iterator<Item = Arc<Tablet>> {
-        self.all_tablets().into_iter().filter(move |tablet| Kind::of(&tablet.schema) == kind)
+        self.all_tablets().into_iter().filter(move |tablet| Kind::of(&tablet.table) == kind)
     }
 
     /// Each takes the place of any that starts at the same row.
     fn serve(&self, tablets: impl IntoIterator<Item = Tablet>) {
         let mut served = self.tablets.write();
         for tablet in tablets {
-            served
-                .entry(tablet.schema.name.clone())
-                .or_default()
-                .insert(tablet.rows.start.clone(), tablet.into());
+            served.entry(tablet.table.clone()).or_default().insert(tablet.rows.start.clone(), tablet.into());
         }
         self.merge_wanted.notify_one();
     }
 
     fn stop_serving(&self, tablet: &Tablet) {
-        self.tablets.write().get_mut(&tablet.schema.name).map(|tablets| tablets.remove(&tablet.rows.start));
+        let mut served = self.tablets.write();
+        let Some(tablets) = served.get_mut(&tablet.table) else { return };
+        tablets.remove(&tablet.rows.start);
+        if tablets.is_empty() {
+            served.remove(&tablet.table);
+        }
+    }
+
+    fn evict(&self, sstable: &Sstable) {
+        [&self.cache, &self.resident].into_iter().for_each(|cache| sstable.evict_from(cache));
     }
 
     fn log(&self, kind: Kind) -> &Log {
         if kind == Kind::Data { &self.data_log } else { &self.metadata_log }
     }
 
-    fn now(&self) -> Micros {
+    pub fn now(&self) -> Micros {
         self.router.cluster.clock().now()
     }
 
@@ -256,12 +247,12 @@ impl Server {
     async fn publish(
         &self,
         tablet: &Tablet,
-        new: Option<Unpublished>,
+        new: Vec<Unpublished>,
         edit: impl Fn(&mut Layers),
     ) -> Result<()> {
         let mut published = tablet.published.lock().await;
         if published.is_retired {
-            return Err(Error::elsewhere(&tablet.schema.name));
+            return Err(Error::elsewhere(&tablet.table));
         }
         let mut edited = Layers::clone(&tablet.layers());
         edit(&mut edited);

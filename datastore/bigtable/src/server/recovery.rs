@@ -5,13 +5,11 @@ use std::sync::Arc;
 
 use futures_util::future::{join_all, try_join_all};
 use gale_chubby::TenureId;
-use gale_gfs::Urgency;
 
-use super::{Server, compaction};
+use super::{Server, rewrite};
 use crate::Result;
 use crate::catalog::BRIEFLY;
 use crate::log::{self, Kind};
-use crate::merge::Source;
 use crate::protocol::Place;
 use crate::record::TabletRecord;
 use crate::router::patiently;
@@ -29,11 +27,11 @@ pub async fn load(server: &Server, places: Vec<Place>) -> Result<()> {
     // Read after the records, so an owner that it lacks is dead, and not new.
     let roster = server.router.cluster.current_roster().await?;
     let mut by_log = HashMap::<(Option<TenureId>, Kind), Vec<TabletRecord>>::new();
-    for record in records {
+    for record in records.into_iter().filter(|record| !record.is_dropped) {
         // What this server once let go was flushed.
         let owner = record.owner.filter(|owner| *owner != server.tenure.id);
         if owner.is_none_or(|owner| roster.tenure(owner).is_none()) {
-            by_log.entry((owner, Kind::of(&record.schema))).or_default().push(record);
+            by_log.entry((owner, Kind::of(&record.schema.name))).or_default().push(record);
         }
     }
     let mut outcome = Ok(());
@@ -70,16 +68,14 @@ async fn replay(server: &Server, folder: &str, tablets: &[Tablet]) -> Result<()>
     Ok(())
 }
 
-/// The record gets its new owner in the same write as the SSTable of what was replayed.
+/// The record gets its new owner in the same write as the SSTables of what was replayed.
 async fn claim(server: &Server, recovered: &Tablet) -> Result<()> {
     let mut layers = (*recovered.layers()).clone();
-    let mut _unpublished = None;
+    let mut _unpublished = vec![];
     if layers.active.first_sequence().is_some() {
-        let sources = vec![Source::Memory(layers.active.cursor())];
-        let (sstable, unpublished) =
-            compaction::write(server, recovered, sources, false, Urgency::Essential).await?;
-        layers.sstables.insert(0, sstable);
-        (layers.flushed_through, _unpublished) = (layers.active.last_sequence(), Some(unpublished));
+        let written = rewrite::memtable(server, recovered, &layers.schema, &layers.active).await?;
+        layers.sstables.splice(..0, written.sstables);
+        (layers.flushed_through, _unpublished) = (layers.active.last_sequence(), written.unpublished);
     }
     let found = recovered.published.lock().await.record.clone();
     let (expected, owner) = (found.as_it_is(), Some(server.tenure.id));

@@ -7,11 +7,12 @@ use async_trait::async_trait;
 use gale_machine::{Micros, uninterrupted};
 
 use super::committer::Submission;
-use super::{Server, handover, recovery};
+use super::{Server, compaction, handover, recovery, split_point};
 use crate::cell::Position;
-use crate::protocol::{Place, ServerStatus, TabletService, TabletStatus, Writes};
+use crate::protocol::{Order, Place, ServerStatus, Survey, TabletService, TabletStatus, Writes};
 use crate::record::{COLUMN, Expected, FORMAT, TabletRecord};
-use crate::tablet::Tablet;
+use crate::tablet::{Layers, Tablet};
+use crate::wide::{self, Conditional, Modification, Portion, PortionRead, Row, RowChange};
 use crate::{Cell, Column, Error, Page, Result, RowRange, Scan};
 
 impl Server {
@@ -40,6 +41,39 @@ impl Server {
             .await
     }
 
+    async fn obey(&self, tablet: &Arc<Tablet>, order: Order) -> Result<()> {
+        match order {
+            Order::Alter(schema) => {
+                let schema = Arc::new(schema);
+                let alter = |layers: &mut Layers| {
+                    if layers.schema.version < schema.version {
+                        layers.schema = schema.clone();
+                    }
+                };
+                self.publish(tablet, vec![], alter).await?;
+            }
+            Order::Flush => handover::flush_all(self, tablet).await?,
+            Order::Compact => {
+                handover::flush_all(self, tablet).await?;
+                compaction::merge_all(self, tablet).await?;
+            }
+            Order::Split(row) => {
+                handover::flush_all(self, tablet).await?;
+                let middle = row.or_else(|| split_point::of(tablet));
+                if let Some(middle) =
+                    middle.filter(|row| *row != tablet.rows.start && tablet.rows.contains(row))
+                {
+                    handover::split(self, tablet, middle).await?;
+                }
+            }
+            Order::Drop => handover::discard(self, tablet).await?,
+        }
+        self.merge_wanted.notify_one();
+        // The log may be waiting for what was flushed.
+        self.flush_wanted.notify_one();
+        Ok(())
+    }
+
     async fn raise_fence(&self, tablet: &Tablet, epoch: u64) -> Result<()> {
         if tablet.fence.fetch_max(epoch, SeqCst) > epoch {
             return Err(Error::Deposed);
@@ -47,7 +81,9 @@ impl Server {
         // A batch that was admitted before may still be on its way.
         self.data_log.submit(Submission::default()).await?;
         if tablet.published.lock().await.record.fence < epoch {
-            self.publish(tablet, None, |_| ()).await.map_err(|error| Error::Elsewhere(error.to_string()))?;
+            self.publish(tablet, vec![], |_| ())
+                .await
+                .map_err(|error| Error::Elsewhere(error.to_string()))?;
         }
         Ok(())
     }
@@ -66,6 +102,41 @@ impl TabletService for Server {
 
     async fn write(&self, writes: Writes) -> Result<()> {
         self.write_to(self.tablets_for(&writes)?, writes.authority).await
+    }
+
+    async fn read(&self, place: Place, portion: Portion) -> Result<PortionRead> {
+        wide::read_portion(self, &*self.tablet(&place.table, &place.row)?, &portion).await
+    }
+
+    async fn mutate(&self, table: String, changes: Vec<RowChange>) -> Result<Vec<Result<()>>> {
+        let Some(first) = changes.first() else { return Ok(vec![]) };
+        wide::mutate(self, &self.tablet(&table, &first.key)?, &Vec::from_iter(&changes)).await
+    }
+
+    async fn check_and_mutate(&self, place: Place, conditional: Conditional) -> Result<bool> {
+        wide::check_and_mutate(self, &self.tablet(&place.table, &place.row)?, &place.row, conditional).await
+    }
+
+    async fn modify(&self, place: Place, modifications: Vec<Modification>) -> Result<Row> {
+        wide::modify(self, &self.tablet(&place.table, &place.row)?, &place.row, &modifications).await
+    }
+
+    async fn survey(&self, place: Place) -> Result<Survey> {
+        Ok(split_point::survey(&*self.tablet(&place.table, &place.row)?))
+    }
+
+    async fn carry_out(&self, place: Place, order: Order) -> Result<Option<Vec<u8>>> {
+        let (server, tablet) = (self.shared(), self.tablet(&place.table, &place.row)?);
+        uninterrupted(async move { server.obey(&tablet, order).await.map(|()| tablet.rows.end.clone()) })
+            .await
+    }
+
+    async fn forget(&self, place: Place) -> Result<()> {
+        let (tablet, mut deletion) = (self.tablet(&place.table, &place.row)?, Vec::new());
+        Position::row_start(&place.row).encode(b"", &mut deletion);
+        self.metadata_log
+            .submit(Submission { parts: vec![(tablet, deletion.into())], ..Submission::default() })
+            .await
     }
 
     async fn swap(&self, table: String, expected: Expected, records: Vec<TabletRecord>) -> Result<()> {
@@ -90,7 +161,7 @@ impl TabletService for Server {
 
     async fn status(&self) -> Result<ServerStatus> {
         let status = |tablet: &Arc<Tablet>| TabletStatus {
-            table: tablet.schema.name.clone(),
+            table: tablet.table.clone(),
             rows: tablet.rows.clone(),
             size_bytes: tablet.size_bytes(),
             calls_per_second: tablet.traffic.calls_per_second(),

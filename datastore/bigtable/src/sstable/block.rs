@@ -1,11 +1,28 @@
 //! A run of cells, decoded, and the cache of those.
 
+use std::io::{Read, Write};
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::Cell;
 use crate::cell::{self, CellRef};
+use crate::{Cell, Compression};
+
+/// Only sizes the cache's tables.
+const USUAL_BLOCK_BYTES: u64 = 16 << 10;
+/// What the cache and the allocator spend on a block.
+const OVERHEAD_BYTES: usize = 192;
+
+pub fn compress(cells: &[u8], compression: Compression, into: &mut Vec<u8>) {
+    match compression {
+        Compression::None => into.extend_from_slice(cells),
+        Compression::Lz4 => into.extend_from_slice(&lz4_flex::block::compress(cells)),
+        Compression::Deflate => {
+            let mut encoder = flate2::write::DeflateEncoder::new(into, flate2::Compression::default());
+            encoder.write_all(cells).and_then(|()| encoder.try_finish()).expect("a vector takes any write");
+        }
+    }
+}
 
 pub struct Block {
     cells: Bytes,
@@ -13,8 +30,16 @@ pub struct Block {
 }
 
 impl Block {
-    pub fn decode(compressed: &[u8], size_bytes: usize) -> Option<Self> {
-        let cells = Bytes::from(lz4_flex::block::decompress(compressed, size_bytes).ok()?);
+    pub fn decode(stored: &[u8], compression: Compression, size_bytes: usize) -> Option<Self> {
+        let cells = Bytes::from(match compression {
+            Compression::None => stored.to_vec(),
+            Compression::Lz4 => lz4_flex::block::decompress(stored, size_bytes).ok()?,
+            Compression::Deflate => {
+                let mut cells = vec![0; size_bytes];
+                flate2::bufread::DeflateDecoder::new(stored).read_exact(&mut cells).ok()?;
+                cells
+            }
+        });
         let (mut starts, mut start) = (Vec::new(), 0);
         for cell in cell::split(&cells) {
             starts.push(start);
@@ -45,7 +70,7 @@ pub type BlockId = (u64, usize);
 pub type BlockCache = quick_cache::sync::Cache<BlockId, Arc<Block>, BySize>;
 
 pub fn block_cache(capacity_bytes: u64) -> BlockCache {
-    BlockCache::with_weighter((capacity_bytes as usize / super::BLOCK_BYTES).max(1), capacity_bytes, BySize)
+    BlockCache::with_weighter((capacity_bytes / USUAL_BLOCK_BYTES).max(1) as usize, capacity_bytes, BySize)
 }
 
 #[derive(Clone)]
@@ -53,6 +78,6 @@ pub struct BySize;
 
 impl quick_cache::Weighter<BlockId, Arc<Block>> for BySize {
     fn weight(&self, _: &BlockId, block: &Arc<Block>) -> u64 {
-        (block.cells.len() + size_of_val(&block.starts[..])) as u64
+        (block.cells.len() + size_of_val(&block.starts[..]) + OVERHEAD_BYTES) as u64
     }
 }

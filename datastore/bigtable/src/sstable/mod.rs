@@ -2,13 +2,14 @@
 //!
 //! ```text
 //! file    = block* summary summary_bytes:u32le
-//! block   = about 16 KiB of cells, as one LZ4 block
+//! block   = cells, as they are, as one LZ4 block or as one deflate stream
 //! summary = format:u8, then in postcard: each block's place and last position, the Bloom filter,
-//!           each family's latest timestamp, and a census of the cells
+//!           each family's latest timestamp, a census of the cells, and what the file is of
 //! ```
 
 mod block;
 mod bloom;
+mod index;
 mod reader;
 mod writer;
 
@@ -23,9 +24,10 @@ pub use reader::{Sstable, SstableCursor};
 use serde::{Deserialize, Serialize};
 pub use writer::SstableWriter;
 
+use crate::Compression;
+use crate::cell::CellRef;
+
 const FORMAT: Format = Format { name: "SSTable", version: 1 };
-/// A read that misses the cache decodes a whole block, for what is often one small cell.
-const BLOCK_BYTES: usize = 16 << 10;
 
 #[derive(Serialize, Deserialize)]
 struct Summary {
@@ -33,6 +35,17 @@ struct Summary {
     bloom: Bloom,
     last_timestamps: BTreeMap<u16, Micros>,
     census: Census,
+    deletes_versions: bool,
+    scope: Scope,
+}
+
+/// A locality group, as it was when the file was written.
+#[derive(Serialize, Deserialize)]
+pub struct Scope {
+    /// The file has all cells and deletions that concern these, from the layers that it was made of.
+    pub families: Vec<u16>,
+    pub layout: u64,
+    pub compression: Compression,
 }
 
 /// How much a major compaction would drop, if it waited until `perished_at`.
@@ -62,4 +75,12 @@ struct BlockEntry {
     decoded_bytes: u32,
     /// The block's last cell, without its value.
     last: Bytes,
+    /// The next block starts with the same row.
+    is_row_continued: bool,
+}
+
+impl BlockEntry {
+    fn last_row(&self) -> &[u8] {
+        CellRef::first(&self.last).map_or(&[], CellRef::row)
+    }
 }

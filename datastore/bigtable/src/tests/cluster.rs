@@ -5,20 +5,20 @@ use gale_gfs::{Gfs, Storage};
 
 use super::*;
 
-struct Cluster {
-    world: SimulatedCluster,
+pub struct Cluster {
+    pub world: SimulatedCluster,
     disks: Vec<SimulatedDisk>,
     /// As each node has it.
-    tables: Vec<Table>,
+    pub tables: Vec<Table>,
 }
 
 /// A few rows split a tablet, and a few tablets split METADATA.
-fn splitting() -> Settings {
+pub fn splitting() -> Settings {
     Settings { tablet_bytes: 4 << 10, memtable_bytes: 2 << 10, ..tiny() }
 }
 
 impl Cluster {
-    async fn new(settings: Settings) -> Self {
+    pub async fn new(settings: Settings) -> Self {
         Self::on(SimulatedDisk::default(), (0..3).map(|_| SimulatedDisk::default()).collect(), settings).await
     }
 
@@ -92,7 +92,7 @@ async fn count_rows(table: &Table) -> usize {
     scan_all(table, RowRange::prefixed(b""), Micros::MAX, 50).await.len()
 }
 
-async fn eventually<T>(find: impl AsyncFn() -> Option<T>) -> T {
+pub async fn eventually<T>(find: impl AsyncFn() -> Option<T>) -> T {
     let wait = async {
         loop {
             match find().await {

@@ -1,4 +1,6 @@
 mod cluster;
+mod wide;
+mod wide_model;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -82,11 +84,8 @@ impl Node {
 }
 
 async fn table(bigtable: &Bigtable, name: &str) -> Result<Table> {
-    let family = |column: Column, retention| Family {
-        id: column.family,
-        name: format!("f{}", column.family),
-        retention,
-    };
+    let family =
+        |column: Column, retention| Family::new(column.family, &format!("f{}", column.family), retention);
     let families = [
         family(VERSIONED, Retention::Snapshots(HOUR)),
         family(LATEST, Retention::Newest),

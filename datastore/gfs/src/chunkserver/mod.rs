@@ -26,6 +26,8 @@ use crate::protocol::{ChunkHandle, ChunkService, Report, SealedChunk, Site, Urge
 use crate::sources::Sources;
 use crate::{Error, Result, Storage};
 
+/// Copying this much from the page cache costs little more than handing the read to another thread.
+const INLINE_READ_BYTES_MAX: u32 = 256 << 10;
 /// Each piece of a copy may come from another replica, so two that are damaged can make a whole one.
 const COPIED_BYTES_PER_READ: u32 = 4 << 20;
 const CACHE_FILLS_MAX: usize = 2;
@@ -144,6 +146,13 @@ impl ChunkService for Chunkserver {
     }
 
     async fn read(&self, handle: ChunkHandle, offset: u32, length: u32) -> Result<Bytes> {
+        if length <= INLINE_READ_BYTES_MAX
+            && let Some(bytes) = self.0.shelf.read_cached(handle, offset, length)
+        {
+            // Or a long run of such reads would keep the thread from other tasks.
+            tokio::task::consume_budget().await;
+            return Ok(bytes);
+        }
         self.run(move |shelf| shelf.read(handle, offset, length)).await
     }
 

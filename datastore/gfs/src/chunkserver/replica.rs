@@ -182,6 +182,14 @@ impl Replica {
         self.file.read_at(first.position.into(), &mut framed)?;
         let damaged =
             || Error::Damaged(format!("chunk {} fails its checksum at {}", self.name.handle, first.offset));
-        self.header.unframe((first, last), &framed, wanted).ok_or_else(damaged).map(Some)
+        self.header.unframe((first, last), framed, wanted).ok_or_else(damaged).map(Some)
+    }
+
+    /// Never waits. `None` leaves it to `read` to fetch the bytes, or to say what is wrong.
+    pub fn read_cached(&self, wanted: Range<u32>) -> Option<Bytes> {
+        let (first, last) = self.layout.try_read()?.around(wanted.clone())?;
+        let mut framed = vec![0; (last.position - first.position) as usize];
+        let is_read = self.file.read_cached_at(first.position.into(), &mut framed);
+        is_read.then(|| self.header.unframe((first, last), framed, wanted))?
     }
 }

@@ -74,6 +74,14 @@ impl Shelf {
         bytes.ok_or_else(|| Error::Damaged(format!("the replica of chunk {handle} is stale")))
     }
 
+    /// Never waits. `None` leaves it to `read`.
+    pub fn read_cached(&self, handle: ChunkHandle, offset: u32, length: u32) -> Option<Bytes> {
+        let slot = self.slots.lock().get(&handle)?.clone();
+        slot.last_use.store(self.uses.fetch_add(1, Relaxed), Relaxed);
+        let replica = slot.replica.try_lock()?.clone()?;
+        replica.read_cached(offset..offset.saturating_add(length))
+    }
+
     /// Gives how much it read. The replica is loaded anew, so that a scrub keeps no file open.
     pub fn verify(&self, handle: ChunkHandle, holding: Holding) -> u32 {
         let (Ok(slot), Holding::Sealed(length)) = (self.slot(handle), holding) else { return 0 };

@@ -12,6 +12,7 @@ use super::runner::{self, Pace};
 use super::{Job, Line, Orders, Output, Shape, SortKey, Source, Values, host, invalid, reduce};
 use crate::Result;
 use crate::datastore::{Key, Query, batches};
+use crate::tables::{Row, Scan};
 
 type MapBatch<K, V> = Box<dyn FnMut(host::Batch, &mut Pace, &mut Output<K, V>) -> Result<()>>;
 
@@ -50,6 +51,19 @@ pub fn map_entities<T: 'static, R: 'static, K: SortKey, V: Serialize>(
                 || None,
                 || row.and_then(|(key, row)| map(key, row, out)).and_then(|()| out.check()),
             )
+        })
+    })
+}
+
+/// Calls `map` for each row that the scan gives, as the row is when its task reads it.
+pub fn map_rows<K: SortKey, V: Serialize>(
+    scan: Scan,
+    mut map: impl FnMut(Row, &mut Output<K, V>) -> Result<()> + 'static,
+) -> Map<K, V> {
+    Map::new(scan.into_source().map(Source::Rows), move |batch, pace, out| {
+        let host::Batch::Rows(rows) = batch else { return Err(invalid("the input is not rows")) };
+        rows.into_iter().enumerate().try_for_each(|(place, row)| {
+            pace.step(place, || None, || map(Row::from_host(row), out).and_then(|()| out.check()))
         })
     })
 }

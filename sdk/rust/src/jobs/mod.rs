@@ -1,4 +1,4 @@
-//! Work over a whole kind or a large file, which the platform spreads over its nodes and sees through
+//! Work over a whole kind, a table or a large file, which the platform spreads over its nodes and sees through
 //! failures. A job is a function that [`serve!`](crate::serve) lists:
 //!
 //! ```
@@ -60,7 +60,7 @@ pub use counters::count;
 pub(crate) use counters::is_in_task;
 pub use launch::{Launch, new};
 pub use line::Line;
-pub use map::{Map, map_entities, map_lines};
+pub use map::{Map, map_entities, map_lines, map_rows};
 pub use output::Output;
 pub use params::Params;
 pub use reduce::Values;

@@ -9,7 +9,9 @@ use super::sort_key::{Encode, name};
 use super::text::{self, Field};
 use super::{SortKey, host, invalid};
 use crate::datastore::{Entity, Key, batches};
+use crate::error::check_call;
 use crate::platform::datastore::Mutation;
+use crate::tables::{Change, Table};
 use crate::{Error, ErrorKind, Result};
 
 const BATCH_BYTES: usize = 256 << 10;
@@ -30,6 +32,15 @@ pub struct Output<K = String, V = ()> {
     scratch: Vec<u8>,
     batch: Batch<K>,
     mutations: Vec<Mutation>,
+    changes: Changes,
+}
+
+/// To one table.
+#[derive(Default)]
+struct Changes {
+    table: String,
+    list: Vec<host::Change>,
+    size_bytes: usize,
 }
 
 struct Batch<K> {
@@ -51,6 +62,7 @@ impl<K: SortKey, V: Serialize> Output<K, V> {
             scratch: Vec::new(),
             batch: Batch { bytes: Vec::new(), partitioner, fault: None },
             mutations: Vec::new(),
+            changes: Changes::default(),
         }
     }
 
@@ -84,6 +96,24 @@ impl<K: SortKey, V: Serialize> Output<K, V> {
         self.mutate(Ok(batches::deletion(key)));
     }
 
+    /// Changes the row at the time when [`store`](Self::store) stores. That may be done twice, so the change
+    /// cannot [`add`](Change::add), and a cell that has no timestamp gets that of the job's start.
+    pub fn write(&mut self, table: &Table, key: impl AsRef<[u8]>, change: Change) {
+        let size_bytes = key.as_ref().len() + change.size_bytes();
+        if !self.is_last_step {
+            self.batch.fault.get_or_insert(invalid("a map that has a reduce cannot write to a table"));
+        } else if let Err(fault) = check_call(size_bytes) {
+            self.batch.fault.get_or_insert(fault);
+        } else {
+            if self.changes.table != table.name() || self.changes.size_bytes + size_bytes > BATCH_BYTES {
+                self.changes.send();
+                table.name().clone_into(&mut self.changes.table);
+            }
+            self.changes.size_bytes += size_bytes;
+            self.changes.list.push(change.of_row(key.as_ref()));
+        }
+    }
+
     #[inline]
     pub(super) fn check(&mut self) -> Result<()> {
         self.batch.fault.take().map_or(Ok(()), Err)
@@ -93,6 +123,7 @@ impl<K: SortKey, V: Serialize> Output<K, V> {
         self.empty_combiner();
         self.batch.send(if self.is_last_step { host::write } else { host::emit });
         self.send_mutations();
+        self.changes.send();
         self.check()
     }
 
@@ -118,6 +149,15 @@ impl<K: SortKey, V: Serialize> Output<K, V> {
     fn send_mutations(&mut self) {
         if !self.mutations.is_empty() {
             host::store(&std::mem::take(&mut self.mutations));
+        }
+    }
+}
+
+impl Changes {
+    fn send(&mut self) {
+        if !self.list.is_empty() {
+            host::change_rows(&self.table, &std::mem::take(&mut self.list));
+            self.size_bytes = 0;
         }
     }
 }

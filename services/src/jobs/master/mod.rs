@@ -4,6 +4,7 @@ mod board;
 mod crew;
 mod driver;
 mod plan;
+mod row_plan;
 mod stages;
 #[cfg(test)]
 mod tests;

@@ -4,12 +4,14 @@ use std::ops::Range;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use gale_bigtable::wide;
 use gale_entities::{Database, Query, Select};
 use gale_machine::Micros;
 use gale_network::Address;
 use serde::{Deserialize, Serialize};
 
 use super::Master;
+use super::row_plan::{self, Part};
 use crate::jobs::control::OPENED_AT_ONCE;
 use crate::jobs::protocol::{Setback, Split};
 use crate::jobs::worker::Pages;
@@ -18,11 +20,11 @@ use crate::jobs::{INPUTS_MAX, Source};
 /// Enough to keep a few nodes evenly busy.
 const TASKS_WANTED: u64 = 16;
 const TASK_BYTES: Range<u64> = 256 << 10..64 << 20;
-const MAPS_MAX: u64 = 10_000;
+pub const MAPS_MAX: u64 = 10_000;
 const TASK_ENTITIES: Range<u32> = 32..65_536;
 const QUERY_SPLITS_MAX: usize = 1024;
 /// A plan is one entity.
-const CURSORS_BYTES_MAX: usize = 512 << 10;
+pub const CURSORS_BYTES_MAX: usize = 512 << 10;
 const INDEX_TRIES: u32 = 10;
 const INDEX_PAUSE: Duration = Duration::from_secs(1);
 
@@ -31,7 +33,11 @@ pub enum Plan {
     /// The files' keys and sizes. They are split as if they were one.
     Lines(Vec<(String, u64)>),
     /// Each split's count of results, and the cursor at its end.
-    Entities { time: Micros, splits: Vec<(u32, Vec<u8>)> },
+    Entities {
+        time: Micros,
+        splits: Vec<(u32, Vec<u8>)>,
+    },
+    Rows(Vec<Part>),
 }
 
 /// How much of `total_bytes` each of at most `tasks_max` tasks gets.
@@ -44,20 +50,31 @@ pub fn task_bytes(total_bytes: u64, tasks_max: u64) -> u64 {
 
 impl Plan {
     pub async fn make(master: &Master<'_>) -> Result<Self, Setback> {
-        let Master { jobs, job, setup, .. } = master;
-        let Source::Entities { database, query } = &setup.description.source else {
-            let mut keys = setup.inputs.clone();
-            if let Some(earlier) = &job.options.after {
-                keys.extend(jobs.outputs(earlier).await?);
+        match &master.setup.description.source {
+            Source::Lines => Self::of_files(master).await,
+            Source::Entities { database, query } => Self::of_entities(master, database, query).await,
+            Source::Rows { table, ranges, .. } => {
+                Ok(Self::Rows(row_plan::parts(master.jobs.app.tables.samples(table).await?, ranges)))
             }
-            if keys.len() > INPUTS_MAX {
-                return Err(Setback::Fatal(format!("a job may read at most {INPUTS_MAX} files")));
-            }
-            let sizes = stream::iter(keys).map(|key| async move {
-                jobs.blobs.open_for(job.id(), &key).await.map(|blob| (key, blob.info.size_bytes))
-            });
-            return Ok(Self::Lines(sizes.buffered(OPENED_AT_ONCE).try_collect().await?));
-        };
+        }
+    }
+
+    async fn of_files(Master { jobs, job, setup, .. }: &Master<'_>) -> Result<Self, Setback> {
+        let mut keys = setup.inputs.clone();
+        if let Some(earlier) = &job.options.after {
+            keys.extend(jobs.outputs(earlier).await?);
+        }
+        if keys.len() > INPUTS_MAX {
+            return Err(Setback::Fatal(format!("a job may read at most {INPUTS_MAX} files")));
+        }
+        let sizes = stream::iter(keys).map(|key| async move {
+            jobs.blobs.open_for(job.id(), &key).await.map(|blob| (key, blob.info.size_bytes))
+        });
+        Ok(Self::Lines(sizes.buffered(OPENED_AT_ONCE).try_collect().await?))
+    }
+
+    async fn of_entities(master: &Master<'_>, database: &str, query: &Query) -> Result<Self, Setback> {
+        let Master { jobs, job, .. } = master;
         let database = jobs.store.0.database.sibling(database)?;
         let mut tries_left = INDEX_TRIES;
         loop {
@@ -96,6 +113,13 @@ impl Plan {
                     Split::Entities { database: database.clone(), time: *time, query }
                 };
                 splits.iter().map(split).collect()
+            }
+            (Self::Rows(parts), Source::Rows { table, ranges, filter }) => {
+                let split = |(ranges, size_bytes)| {
+                    let query = wide::Query { filter: filter.clone(), ..wide::Query::of(ranges) };
+                    Split::Rows { table: table.clone(), query, size_bytes }
+                };
+                row_plan::divide(parts, ranges).map(split).collect()
             }
             (Self::Lines(files), _) => split_files(files).into_iter().map(Split::Lines).collect(),
             _ => Vec::new(),
@@ -193,6 +217,10 @@ pub async fn homes(master: &Master<'_>, splits: &[Split]) -> Vec<Vec<Address>> {
                     coordinator = database.take_last_place();
                 }
                 homes.push(coordinator.into_iter().collect());
+            }
+            Split::Rows { table, query, .. } => {
+                let first = query.ranges.iter().map(|range| &range.start[..]).min().unwrap_or_default();
+                homes.push(jobs.app.tables.address_of(table, first).await.into_iter().collect());
             }
         }
     }

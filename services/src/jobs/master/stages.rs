@@ -1,4 +1,4 @@
-//! A job from its plan to its output: maps, then reduces, then the storing of entities.
+//! A job from its plan to its output: maps, then reduces, then the storing of entities and rows.
 
 use std::time::Duration;
 

@@ -13,8 +13,9 @@ use super::entities::{self, Pacer, Pages};
 use super::feed::Feed;
 use super::lines;
 use super::port::{Parts, Port};
-use super::results::{self, Results};
+use super::results::Results;
 use super::watch::{Watch, clipped};
+use super::{rows, storing};
 use crate::Result;
 use crate::jobs::protocol::{BenchId, Order, Report, Setback, Split, Work, WorkerService};
 use crate::jobs::shuffle::{KeyRange, Merge, RunSource, Sorter};
@@ -38,7 +39,7 @@ pub async fn run(jobs: &Jobs, order: Order, folder: &Path, watch: Arc<Watch>) ->
         std::fs::create_dir_all(folder)?;
     }
     let feed = match &order.work {
-        Work::Store { file } => return results::commit(jobs, job.id(), file, &watch).await,
+        Work::Store { file } => return storing::commit(jobs, job.id(), file, &watch).await,
         Work::Map { split, pause } => {
             if order.shape.is_update() {
                 let stored = jobs.store.mark(job, order.task).await?;
@@ -60,7 +61,7 @@ pub async fn run(jobs: &Jobs, order: Order, folder: &Path, watch: Arc<Watch>) ->
     let is_reduce = matches!(order.work, Work::Reduce { .. });
     let skips_bad_records = job.options.skips_bad_records && !is_reduce;
     let filename = format!("{}-{:05}.txt", job.call.name, order.task);
-    let results = Results::new(jobs.clone(), job.id().into(), filename, sorter);
+    let results = Results::new(jobs.clone(), job, filename, sorter);
     let parts = Parts {
         jobs: jobs.clone(),
         job: job.clone(),
@@ -117,6 +118,9 @@ fn read_split(jobs: &Jobs, order: &Order, split: Split, visited: u32) -> Result<
             };
             let pages = Pages::new(jobs.store.0.database.sibling(&database)?, time, rest);
             Feed::ahead(|chute| entities::read((pages, database), (visited, count), is_update, chute))
+        }
+        Split::Rows { table, query, size_bytes } => {
+            Feed::ahead(|chute| rows::read((jobs.app.tables.clone(), table), query, size_bytes, chute))
         }
     })
 }

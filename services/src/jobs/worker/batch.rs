@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use gale_bigtable::wide::Row;
 use gale_entities::Results;
 
 use crate::error::quoted;
@@ -14,6 +15,7 @@ const NAMED_BYTES_MAX: usize = 200;
 pub enum Batch {
     Lines { file: String, offset: u64, text: Bytes },
     Entities { database: String, results: Arc<Results>, rows: Range<usize> },
+    Rows { all: Arc<[Row]>, rows: Range<usize> },
     Pairs(Bytes),
 }
 
@@ -25,7 +27,7 @@ impl Batch {
                 memchr::memchr_iter(b'\n', text).count()
                     + usize::from(text.last().is_some_and(|last| *last != b'\n'))
             }
-            Self::Entities { rows, .. } => rows.len(),
+            Self::Entities { rows, .. } | Self::Rows { rows, .. } => rows.len(),
             Self::Pairs(_) => 0,
         }
     }
@@ -50,6 +52,13 @@ impl Batch {
                     |rows| Self::Entities { database: database.clone(), results: results.clone(), rows };
                 Some([rows.start..row, row..row + 1, row + 1..rows.end].map(part))
             }
+            Self::Rows { all, rows } => {
+                let row = rows.clone().nth(place)?;
+                Some(
+                    [rows.start..row, row..row + 1, row + 1..rows.end]
+                        .map(|rows| Self::Rows { all: all.clone(), rows }),
+                )
+            }
             Self::Pairs(_) => None,
         }
     }
@@ -60,6 +69,9 @@ impl Batch {
             Self::Lines { file, offset, text } => name_line(file, *offset, text),
             Self::Entities { results, rows, .. } => {
                 format!("the entity {}", results.rows[rows.start].found.entity.key)
+            }
+            Self::Rows { all, rows } => {
+                format!("the row {}", quoted(&String::from_utf8_lossy(&all[rows.start].key)))
             }
             Self::Pairs(_) => "a pair".into(),
         }

@@ -7,6 +7,8 @@ mod feed;
 mod lines;
 mod port;
 mod results;
+mod rows;
+mod storing;
 mod watch;
 
 use std::collections::HashMap;

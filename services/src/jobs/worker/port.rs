@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use gale_bigtable::wide::RowChange;
 use gale_entities::{Action, Entity, Mutation};
 use tokio::sync::Mutex;
 
@@ -106,6 +107,10 @@ impl Port {
         let checked = mutations.and_then(|all| all.iter().try_for_each(|(_, one)| check(one)).map(|()| all));
         let refusal = |error| Setback::Fatal(format!("cannot store: {error}"));
         self.give(checked.map(Piece::Mutations).map_err(refusal)).await
+    }
+
+    pub async fn change(&self, table: String, changes: Vec<RowChange>) -> Result<(), GivenUp> {
+        self.give(Ok(Piece::Changes(table, changes))).await
     }
 
     pub fn progress(&self, place: u32, key: Option<String>) -> u32 {

@@ -1,25 +1,25 @@
 //! What an attempt gives. Text and mutations go to parked files, which count only if the master accepts
-//! the attempt. Mutations are stored as batches, each after its length in four bytes.
+//! the attempt.
 
+use gale_bigtable::wide::RowChange;
 use gale_entities::Mutation;
-use gale_machine::Format;
 
-use super::watch::Watch;
+use super::rows::{self, ChangeChecker};
+use super::storing::Parked;
+use crate::Result;
 use crate::blobs::{Description, Writer};
 use crate::jobs::protocol::{Report, Setback};
 use crate::jobs::shuffle::Sorter;
+use crate::jobs::store::Job;
 use crate::jobs::{Counters, Jobs, counters};
-use crate::{Error, Result};
-
-const FORMAT: Format = Format { name: "job's entities", version: 1 };
-const MUTATIONS_PER_COMMIT: usize = 500;
-const BYTES_PER_COMMIT: usize = 2 << 20;
 
 pub enum Piece {
     Pairs(Vec<u8>),
     Text(Vec<u8>),
     /// Each with the name of its database.
     Mutations(Vec<(String, Mutation)>),
+    /// To the table of this name.
+    Changes(String, Vec<RowChange>),
 }
 
 pub struct Results {
@@ -30,6 +30,7 @@ pub struct Results {
     sorter: Option<Sorter>,
     text: Option<Writer>,
     mutations: Option<Writer>,
+    checker: ChangeChecker,
 }
 
 impl Piece {
@@ -39,13 +40,15 @@ impl Piece {
             Self::Mutations(mutations) => {
                 mutations.iter().map(|(_, mutation)| mutation.footprint_bytes()).sum()
             }
+            Self::Changes(_, changes) => changes.iter().map(rows::size_bytes).sum(),
         }
     }
 }
 
 impl Results {
-    pub fn new(jobs: Jobs, job: String, filename: String, sorter: Option<Sorter>) -> Self {
-        Self { jobs, job, filename, sorter, text: None, mutations: None }
+    pub fn new(jobs: Jobs, job: &Job, filename: String, sorter: Option<Sorter>) -> Self {
+        let checker = ChangeChecker::new(jobs.app.tables.clone(), job.started);
+        Self { jobs, job: job.id().into(), filename, sorter, text: None, mutations: None, checker }
     }
 
     pub async fn add(&mut self, piece: Piece, counters: &mut Counters) -> Result<(), Setback> {
@@ -56,8 +59,11 @@ impl Results {
                 (&mut self.text, text)
             }
             (Piece::Mutations(mutations), None) => {
-                let batch = FORMAT.encode(&mutations);
-                (&mut self.mutations, [&(batch.len() as u32).to_le_bytes()[..], &batch].concat())
+                (&mut self.mutations, Parked::Entities(mutations).encode())
+            }
+            (Piece::Changes(table, mut changes), None) => {
+                self.checker.make_repeatable(&table, &mut changes).await?;
+                (&mut self.mutations, Parked::Rows(table, changes).encode())
             }
             _ => {
                 return Err(Setback::Fatal(
@@ -93,50 +99,5 @@ impl Results {
     async fn park(&self, writer: Option<Writer>) -> Result<Option<String>> {
         let Some(writer) = writer else { return Ok(None) };
         self.jobs.blobs.park(writer.close().await?, &self.job).await.map(Some)
-    }
-}
-
-/// Commits the mutations in a parked file. Doing so twice does no harm.
-pub async fn commit(jobs: &Jobs, job: &str, file: &str, watch: &Watch) -> Result<Report, Setback> {
-    let blob = jobs.blobs.open_for(job, file).await?;
-    let (mut offset, mut commit, mut counters) = (0, Commit::default(), Counters::default());
-    while offset < blob.info.size_bytes {
-        let length =
-            blob.read(offset..offset + 4).await?[..].try_into().map_err(|_| Error::from(FORMAT.damaged()))?;
-        let batch = offset + 4..offset + 4 + u64::from(u32::from_le_bytes(length));
-        offset = batch.end;
-        let mutations: Vec<(String, Mutation)> =
-            FORMAT.decode(&blob.read(batch).await?).map_err(Error::from)?;
-        for (database, mutation) in mutations {
-            if database != commit.database || commit.is_full() {
-                std::mem::replace(&mut commit, Commit { database, ..Commit::default() }).send(jobs).await?;
-                watch.note_headway(offset as f64 / blob.info.size_bytes as f64, &counters);
-            }
-            let is_deletion = mutation.action == gale_entities::Action::Delete;
-            counters.add(if is_deletion { counters::DELETED } else { counters::STORED }, 1);
-            commit.size_bytes += mutation.footprint_bytes();
-            commit.mutations.push(mutation);
-        }
-    }
-    commit.send(jobs).await.map(|()| Report { counters, ..Report::default() })
-}
-
-#[derive(Default)]
-struct Commit {
-    database: String,
-    mutations: Vec<Mutation>,
-    size_bytes: usize,
-}
-
-impl Commit {
-    fn is_full(&self) -> bool {
-        self.mutations.len() >= MUTATIONS_PER_COMMIT || self.size_bytes >= BYTES_PER_COMMIT
-    }
-
-    async fn send(self, jobs: &Jobs) -> Result<(), Setback> {
-        if !self.mutations.is_empty() {
-            jobs.store.0.database.sibling(&self.database)?.commit(self.mutations).await?;
-        }
-        Ok(())
     }
 }

@@ -7,6 +7,7 @@ mod jobs;
 mod queries;
 mod scaling;
 mod services;
+mod tables;
 mod tasks;
 mod writes;
 
@@ -23,7 +24,7 @@ use axum::response::{AppendHeaders, IntoResponse};
 use axum::routing::{any, get};
 use futures_util::{StreamExt, stream};
 
-gale::serve!(app(), jobs: [jobs::obey, jobs::rank, jobs::remainders, jobs::flood, jobs::sums, jobs::visit]);
+gale::serve!(app(), jobs: [jobs::obey, jobs::rank, jobs::remainders, jobs::flood, jobs::sums, jobs::visit, tables::copy_rows]);
 
 static REQUESTS: AtomicU32 = AtomicU32::new(0);
 
@@ -51,6 +52,7 @@ fn app() -> Router {
         .merge(scaling::routes())
         .merge(services::routes())
         .merge(tasks::routes())
+        .nest("/tables", tables::routes())
         .nest("/blobs", blobs::routes())
         .nest("/data", data::routes().merge(queries::routes()).merge(writes::routes()))
 }
