@@ -33,8 +33,10 @@ chaos:
 
 lint:
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --workspace --locked --all-targets --test system -- -D warnings
+	$(CARGO) clippy --workspace --locked --all-targets -- -D warnings
+	@# --all-targets leaves out a test that is not run by default.
+	$(CARGO) clippy --workspace --locked --test system -- -D warnings
 
-# ONLY is hello, guestbook, idle, memcache, tasks, blobs, cluster, scaling, placement, jobs, datastore or bigtable.
+# ONLY is hello, telemetry, guestbook, idle, memcache, tasks, blobs, cluster, scaling, placement, jobs, datastore or bigtable.
 bench: build
 	python3 bench/run.py $(ONLY)

@@ -17,6 +17,7 @@ from load import WARM_UP_SECONDS, get, requests_per_second
 from scaling import placement, scaling
 from servers import Server
 from tasks_and_blobs import blobs, tasks
+from telemetry import telemetry
 
 IDLE_MIB_MAX = 60
 
@@ -86,7 +87,10 @@ def datastore() -> None:
 
 BENCHMARKS: dict[str, Callable[[], None]] = {
     each.__name__: each
-    for each in (hello, guestbook, idle, memcache, tasks, blobs, cluster, scaling, placement, jobs, datastore, bigtable)
+    for each in (
+        *(hello, telemetry, guestbook, idle, memcache, tasks, blobs),
+        *(cluster, scaling, placement, jobs, datastore, bigtable),
+    )
 }
 
 if __name__ == "__main__":

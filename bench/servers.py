@@ -27,12 +27,13 @@ class Server:
     admin_address: str = ""
     token: str = ""
 
-    def admin(self, path: str, message: object) -> None:
+    def admin(self, path: str, message: object = None) -> bytes:
+        """With no message it is a GET."""
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
-        request = urllib.request.Request(
-            f"http://{self.admin_address}/api/v1/{path}", json.dumps(message).encode(), headers
-        )
-        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request).close()
+        body = None if message is None else json.dumps(message).encode()
+        request = urllib.request.Request(f"http://{self.admin_address}{path}", body, headers)
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
+            return bytes(response.read())
 
     def status_mib(self, field: str) -> float:
         return int(Path(f"/proc/{self.pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
@@ -105,12 +106,14 @@ def data_folder() -> tempfile.TemporaryDirectory[str]:
 
 
 @contextmanager
-def gale(app: str | None, is_pinned: bool = True) -> Iterator[Server]:
+def gale(app: str | None, is_pinned: bool = True, config: str = "") -> Iterator[Server]:
     address, admin = free_address(), free_address()
     with data_folder() as data:
-        token_file = Path(data) / "admin-token"
+        token_file, config_file = Path(data) / "admin-token", Path(data) / "gale.toml"
+        config_file.write_text(config)
         command = (programs.gale(), "serve", "--data", data, "--listen", address, "--admin-listen", admin)
-        with running(address, *command, "--api-listen", "0", is_ready=token_file.exists, is_pinned=is_pinned) as server:
+        settings = ("--api-listen", "0", "--config", config_file)
+        with running(address, *command, *settings, is_ready=token_file.exists, is_pinned=is_pinned) as server:
             server.admin_address, server.token = admin, token_file.read_text().strip()
             if app:
                 environment = programs.guest_environment() | {

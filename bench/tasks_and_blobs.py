@@ -34,7 +34,7 @@ def tasks_done(server: Server) -> int:
 
 
 def set_queue(server: Server, action: str) -> None:
-    server.admin("apps/app/queues/work", {"action": action})
+    server.admin("/api/v1/apps/app/queues/work", {"action": action})
 
 
 def drain_rate(server: Server, count: int) -> float:

@@ -17,7 +17,16 @@ const OTHER_FILES: [&str; 1] = ["dos.yaml"];
 pub struct AppArgument {
     /// The app's id [default: that of the app in this folder]
     #[arg(long, value_name = "ID", global = true)]
-    app: Option<String>,
+    pub app: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct ServiceArguments {
+    #[command(flatten)]
+    app: AppArgument,
+    /// The service [default: without --app that of this folder, and otherwise `default`]
+    #[arg(long, value_name = "NAME", global = true, value_parser = parse_service)]
+    pub service: Option<String>,
 }
 
 pub struct AppFolder {
@@ -103,9 +112,24 @@ impl AppArgument {
 
     /// A project of the emulator may have a name that no app can.
     pub fn project(self) -> Result<String> {
+        let advice = "name the app with --app, or run this in its folder";
+        ensure!(self.app.is_some() || exists(Path::new("app.yaml")), advice);
         let of_folder = || AppFolder::open(Path::new("."))?.id(None);
-        self.app.map_or_else(of_folder, Ok).context("name the app with --app, or run this in its folder")
+        self.app.map_or_else(of_folder, Ok).context(advice)
     }
+}
+
+impl ServiceArguments {
+    /// The app's id, and the service.
+    pub fn names(self) -> Result<(String, String)> {
+        let folder = self.app.app.is_none().then(|| AppFolder::open(Path::new(".")).ok()).flatten();
+        let service = self.service.or(folder.map(|folder| folder.manifest.service));
+        Ok((self.app.id()?, service.unwrap_or(gale_runtime::DEFAULT_SERVICE.into())))
+    }
+}
+
+fn parse_service(name: &str) -> Result<String, String> {
+    gale_manifest::check_service(name).map(|()| name.into())
 }
 
 /// Warns of one that has nearly its name.

@@ -14,6 +14,7 @@ use gale_runtime::api::{
     TaskSummary,
 };
 use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, Url};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::login_file::LoginFile;
@@ -63,13 +64,15 @@ impl NodeArguments {
 
     pub fn connect(&self) -> Result<Client> {
         let server = self.server()?;
-        let Some(token) = Self::token_for(&server)? else {
-            let elsewhere = LoginFile::read()?.server.map(|other| format!(" (you are logged in to {other})"));
-            let advice = "run `gale login`, or set GALE_TOKEN to what the node's `admin-token` file holds";
-            bail!("there is no token for {server}{}; {advice}", elsewhere.unwrap_or_default());
-        };
+        let Some(token) = Self::token_for(&server)? else { return Err(no_token(&server)?) };
         Client::new(server, &token)
     }
+}
+
+fn no_token(server: &str) -> Result<anyhow::Error> {
+    let elsewhere = LoginFile::read()?.server.map(|other| format!(" (you are logged in to {other})"));
+    let advice = "run `gale login`, or set GALE_TOKEN to what the node's `admin-token` file holds";
+    Ok(anyhow!("there is no token for {server}{}; {advice}", elsewhere.unwrap_or_default()))
 }
 
 /// Gives a URL with no slash at its end.
@@ -104,11 +107,15 @@ pub fn http_client(server: &str) -> Result<reqwest::Client> {
         // A machine without certificates can still reach such a node.
         builder = builder.tls_certs_only([]);
     }
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified()) {
+    if is_on_this_machine(&url) {
         builder = builder.no_proxy();
     }
     Ok(builder.build()?)
+}
+
+pub fn is_on_this_machine(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
 }
 
 impl Client {
@@ -117,7 +124,12 @@ impl Client {
     }
 
     pub async fn apps(&self) -> Result<Vec<AppSummary>> {
-        self.send(self.request(Method::GET, "apps").timeout(ANSWER_TIME_MAX)).await
+        self.get("apps").await
+    }
+
+    /// That of `gale dev`'s one app, whichever was named.
+    pub async fn id_of(&self, app: &str) -> Result<String> {
+        Ok(self.get::<AppSummary>(&format!("apps/{app}")).await?.id)
     }
 
     pub async fn delete_app(&self, app: &str) -> Result<()> {
@@ -142,7 +154,7 @@ impl Client {
     }
 
     pub async fn indexes(&self, app: &str) -> Result<Vec<IndexStatus>> {
-        self.send(self.request(Method::GET, &format!("apps/{app}/indexes")).timeout(ANSWER_TIME_MAX)).await
+        self.get(&format!("apps/{app}/indexes")).await
     }
 
     pub async fn declare_indexes(&self, app: &str, declaration: &IndexDeclaration) -> Result<()> {
@@ -153,15 +165,12 @@ impl Client {
         self.send(self.request(Method::POST, &format!("apps/{app}/indexes/prune")).json(pruning)).await
     }
 
-    pub async fn logs(&self, app: &str, query: LogQuery) -> Result<LogPage> {
-        self.send(
-            self.request(Method::GET, &format!("apps/{app}/logs")).query(&query).timeout(ANSWER_TIME_MAX),
-        )
-        .await
+    pub async fn logs(&self, app: &str, query: &LogQuery) -> Result<LogPage> {
+        self.ask(&format!("apps/{app}/logs"), &query).await
     }
 
     pub async fn cluster_status(&self) -> Result<ClusterStatus> {
-        self.send(self.request(Method::GET, "cluster").timeout(ANSWER_TIME_MAX)).await
+        self.get("cluster").await
     }
 
     /// Gives the node's id.
@@ -186,11 +195,11 @@ impl Client {
     }
 
     async fn at_path<T: DeserializeOwned>(&self, route: &str, path: String) -> Result<T> {
-        self.send(self.request(Method::GET, route).query(&PathQuery { path }).timeout(ANSWER_TIME_MAX)).await
+        self.ask(route, &PathQuery { path }).await
     }
 
     pub async fn accounts(&self) -> Result<Vec<AccountSummary>> {
-        self.send(self.request(Method::GET, "users").timeout(ANSWER_TIME_MAX)).await
+        self.get("users").await
     }
 
     pub async fn change_account(&self, change: &AccountChange) -> Result<()> {
@@ -198,10 +207,7 @@ impl Client {
     }
 
     pub async fn mail(&self, app: &str, query: MailQuery) -> Result<Vec<MailSummary>> {
-        self.send(
-            self.request(Method::GET, &format!("apps/{app}/mail")).query(&query).timeout(ANSWER_TIME_MAX),
-        )
-        .await
+        self.ask(&format!("apps/{app}/mail"), &query).await
     }
 
     pub async fn mail_message(&self, app: &str, id: &str) -> Result<MailMessage> {
@@ -218,18 +224,15 @@ impl Client {
     }
 
     pub async fn instances(&self, app: &str) -> Result<Vec<InstanceSummary>> {
-        self.send(self.request(Method::GET, &format!("apps/{app}/instances")).timeout(ANSWER_TIME_MAX)).await
+        self.get(&format!("apps/{app}/instances")).await
     }
 
     pub async fn scaling_decisions(&self, app: &str) -> Result<Vec<ScalingDecision>> {
-        self.send(
-            self.request(Method::GET, &format!("apps/{app}/instances/decisions")).timeout(ANSWER_TIME_MAX),
-        )
-        .await
+        self.get(&format!("apps/{app}/instances/decisions")).await
     }
 
     pub async fn cron_jobs(&self, app: &str) -> Result<Vec<CronSummary>> {
-        self.send(self.request(Method::GET, &format!("apps/{app}/cron")).timeout(ANSWER_TIME_MAX)).await
+        self.get(&format!("apps/{app}/cron")).await
     }
 
     pub async fn run_cron_job(&self, app: &str, job: &CronChoice) -> Result<RunSummary> {
@@ -246,6 +249,14 @@ impl Client {
 
     pub async fn change_queue(&self, app: &str, queue: &str, change: &QueueChange) -> Result<QueueChanged> {
         self.send(self.request(Method::POST, &format!("apps/{app}/queues/{queue}")).json(change)).await
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.send(self.request(Method::GET, path).timeout(ANSWER_TIME_MAX)).await
+    }
+
+    pub async fn ask<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> Result<T> {
+        self.send(self.request(Method::GET, path).query(query).timeout(ANSWER_TIME_MAX)).await
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -276,6 +287,9 @@ impl Client {
         }
         match serde_json::from_slice(&response.bytes().await.map_err(|error| self.unreachable(error))?) {
             Ok(Refusal { error }) if status == StatusCode::SERVICE_UNAVAILABLE => bail!(Unreachable(error)),
+            Ok(_) if status == StatusCode::UNAUTHORIZED && self.token.is_empty() => {
+                Err(no_token(&self.server)?)
+            }
             Ok(Refusal { error }) => bail!("{error}"),
             Err(_) => Err(self.is_no_node(status)),
         }
@@ -283,10 +297,17 @@ impl Client {
 
     pub fn unreachable(&self, error: reqwest::Error) -> Unreachable {
         let cause = anyhow!(error).root_cause().to_string();
-        Unreachable(format!(
-            "cannot reach the node at {}: {cause}; start it with `gale serve`, or name another with --server",
-            self.server
-        ))
+        let advice = match () {
+            _ if cause.contains("certificate") => {
+                "use a name that its certificate has, and set SSL_CERT_FILE for an authority of your own"
+            }
+            _ if cause.contains("corrupt message") => "it may have no certificate, and so take only http://",
+            _ if cause.contains("tls handshake") => {
+                "it has no certificate for that name; its log may say why"
+            }
+            _ => "start it with `gale serve`, or name another with --server",
+        };
+        Unreachable(format!("cannot reach the node at {}: {cause}; {advice}", self.server))
     }
 
     pub fn is_no_node(&self, status: StatusCode) -> anyhow::Error {

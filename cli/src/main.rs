@@ -13,14 +13,16 @@ mod table;
 mod upload;
 mod walk;
 mod watch;
+mod words;
 
 use std::io::{ErrorKind, IsTerminal};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use commands::{
-    apps, bigtable, chubby, cluster, cron, datastore, deploy, dev, emulator, gfs, indexes, instances, job,
-    login, logs, mail, new, queues, serve, tokens, users,
+    apps, audit, backup, bigtable, chubby, cluster, cron, datastore, deploy, dev, domains, emulator, gfs,
+    indexes, instances, job, login, logs, mail, new, pause, queues, quotas, secrets, serve, tokens, traces,
+    traffic, users, versions,
 };
 use tracing_subscriber::EnvFilter;
 
@@ -49,18 +51,44 @@ enum Command {
     Login(login::Arguments),
     /// Build and upload an app, and move its traffic to the new version
     Deploy(deploy::Arguments),
-    /// List or delete a node's apps
+    /// List, create or delete a node's apps
     Apps(apps::Arguments),
+    /// List or delete an app's versions
+    Versions(versions::Arguments),
+    /// Move all of a service's traffic to a version, after a health check
+    Promote(traffic::Promotion),
+    /// Move a service's traffic back to where it was before its last change
+    Rollback(traffic::Place),
+    /// Divide a service's traffic among versions, or show how it is divided
+    Traffic(traffic::Arguments),
+    /// Set, list or delete an app's secrets
+    Secrets(secrets::Arguments),
+    /// Add, list or delete an app's own host names
+    Domains(domains::Arguments),
+    /// Show or set an app's quotas
+    Quotas(quotas::Arguments),
+    /// Write a snapshot of an app, or of the whole installation, while it runs
+    Backup(backup::Backup),
+    /// Bring back what `gale backup` wrote, with queues, cron and mail paused
+    Restore(backup::Restore),
+    /// Hold back an app's queues, cron and mail
+    Pause(pause::Arguments),
+    /// Let an app's queues, cron and mail go on
+    Resume(pause::Arguments),
     /// List an app's instances, and why it has as many as it has
     Instances(instances::Arguments),
-    /// Show an app's log
+    /// Show or search an app's log
     Logs(logs::Arguments),
+    /// List or show an app's traces
+    Traces(traces::Arguments),
     /// Query, export, import or copy an app's data
     Datastore(datastore::Arguments),
     /// Read, write and manage an app's Bigtable tables, with single commands or in a shell
     Bigtable(bigtable::Arguments),
-    /// Create, list or revoke tokens for one app's data
+    /// Create, list or revoke the tokens of people and programs
     Tokens(tokens::Arguments),
+    /// Show who changed what
+    Audit(audit::Arguments),
     /// List or prune an app's composite indexes
     Indexes(indexes::Arguments),
     /// List, show or retry an app's mail
@@ -96,6 +124,19 @@ fn main() -> ExitCode {
         Command::Login(arguments) => block_on(login::run(arguments)),
         Command::Deploy(arguments) => block_on(deploy::run(arguments)),
         Command::Apps(arguments) => block_on(apps::run(arguments)),
+        Command::Versions(arguments) => block_on(versions::run(arguments)),
+        Command::Promote(arguments) => block_on(traffic::promote(arguments)),
+        Command::Rollback(arguments) => block_on(traffic::roll_back(arguments)),
+        Command::Traffic(arguments) => block_on(traffic::run(arguments)),
+        Command::Secrets(arguments) => block_on(secrets::run(arguments)),
+        Command::Domains(arguments) => block_on(domains::run(arguments)),
+        Command::Quotas(arguments) => block_on(quotas::run(arguments)),
+        Command::Backup(arguments) => block_on(backup::back_up(arguments)),
+        Command::Restore(arguments) => block_on(backup::restore(arguments)),
+        Command::Pause(arguments) => block_on(pause::run(arguments, true)),
+        Command::Resume(arguments) => block_on(pause::run(arguments, false)),
+        Command::Traces(arguments) => block_on(traces::run(arguments)),
+        Command::Audit(arguments) => block_on(audit::run(arguments)),
         Command::Instances(arguments) => block_on(instances::run(arguments)),
         Command::Logs(arguments) => block_on(logs::run(arguments)),
         Command::Datastore(arguments) => block_on(datastore::run(arguments)),
@@ -128,7 +169,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("error: {error:#}");
+            table::print_error(&error);
             ExitCode::FAILURE
         }
     }
@@ -139,7 +180,8 @@ fn as_child(outcome: Result<(), String>) -> ExitCode {
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    let filter = EnvFilter::try_from_env("GALE_LOG").unwrap_or_else(|_| "error,gale=info".into());
+    let filter = EnvFilter::try_from_env("GALE_LOG")
+        .unwrap_or_else(|_| "error,gale=info,rustls_platform_verifier=off".into());
     tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(std::io::stderr)

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use gale_machine::Micros;
 use gale_manifest::{CronFile, DispatchFile, Problem, QueueFile, Rule};
 use gale_services::cron::Job;
 use gale_services::tasks::QueueTable;
 
 use crate::api::{Deployment, FileDeclaration};
 use crate::catalog::{AppFile, AppRecord, VersionRecord};
-use crate::changes::Changing;
-use crate::deploy::{catch_up_later, no_such_app, publish_locked};
+use crate::changes::edit_app;
 use crate::error::{Error, Result};
 use crate::platform::Platform;
 
@@ -46,18 +46,16 @@ pub fn rules_without_service(dispatch: &str, app: &AppRecord) -> Result<Vec<Stri
 
 /// Takes the files that came with a version. One that is missing is withdrawn only if this service
 /// brought it. Gives the names of those.
-pub fn adopt(app: &mut AppRecord, version: &VersionRecord, deployment: &Deployment) -> Vec<String> {
+pub fn adopt(app: &mut AppRecord, version: &VersionRecord, now: Micros) -> Vec<String> {
     let files = [
-        (CRON_FILE, &mut app.cron, &deployment.cron),
-        (QUEUE_FILE, &mut app.queues, &deployment.queues),
-        (DISPATCH_FILE, &mut app.dispatch, &deployment.dispatch),
+        (CRON_FILE, &mut app.cron, &version.cron),
+        (QUEUE_FILE, &mut app.queues, &version.queues),
+        (DISPATCH_FILE, &mut app.dispatch, &version.dispatch),
     ];
     let mut withdrawn = Vec::new();
     for (name, known, text) in files {
         match text.clone() {
-            Some(text) => {
-                *known = Some(AppFile { text, service: version.service.clone(), deployed: version.deployed })
-            }
+            Some(text) => *known = Some(AppFile { text, service: version.service.clone(), deployed: now }),
             None => {
                 withdrawn.extend(known.take_if(|file| file.service == version.service).map(|_| name.into()))
             }
@@ -70,19 +68,18 @@ fn invalid(file: &str) -> impl FnOnce(Problem) -> Error {
     move |problem| Error::Invalid(problem.in_file_named(file))
 }
 
-/// Replaces one of them. Run it as a task, as a deploy is.
+/// Replaces one of them.
 pub async fn declare(
     platform: Arc<Platform>,
     id: String,
     FileDeclaration { file, service }: FileDeclaration,
     place: fn(&mut AppRecord) -> &mut Option<AppFile>,
 ) -> Result<()> {
-    let changing = Changing::begin(&platform).await?;
-    let mut app = platform.catalog.app(&id).await?.ok_or_else(|| no_such_app(&id))?;
-    let service = if app.serving.contains_key(&service) { service } else { String::new() };
-    *place(&mut app) = Some(AppFile { text: file, service, deployed: platform.now() });
-    let stored = async { platform.catalog.update_app(&app).await.and(publish_locked(&platform, &id).await) };
-    stored.await.inspect_err(|_| catch_up_later(&platform, &id))?;
-    changing.announce(&id).await;
-    Ok(())
+    let deployed = platform.now();
+    edit_app(platform, id, move |app| {
+        let service = if app.serving.contains_key(&service) { service } else { String::new() };
+        *place(app) = Some(AppFile { text: file, service, deployed });
+        Ok(())
+    })
+    .await
 }

@@ -5,18 +5,22 @@ use std::sync::{Arc, Weak};
 
 use gale_entities::OwnerId;
 use gale_manifest::Rule;
-use gale_sandbox::{ConstantHeaders, Tenant};
+use gale_sandbox::{ConstantHeaders, Secrets, Tenant};
 use gale_scheduler::VersionId;
 use gale_services::logs::AppLog;
 use parking_lot::{Mutex, RwLock};
 use percent_encoding::percent_decode_str;
 use tokio::sync::watch;
 
+use crate::api::SplitBy;
 use crate::app_files::parse_dispatch;
 use crate::background::AppWork;
 use crate::catalog::{AppRecord, VersionRecord};
-use crate::front::without_port;
+use crate::front::{Samplers, without_port};
 use crate::platform::Platform;
+use crate::quotas::Meter;
+use crate::secrets;
+use crate::traffic::Split;
 use crate::version::Version;
 
 pub const DEFAULT_SERVICE: &str = "default";
@@ -24,6 +28,7 @@ pub const DEFAULT_SERVICE: &str = "default";
 #[derive(Default)]
 pub struct Apps {
     by_name: RwLock<HashMap<String, Arc<Routes>>>,
+    by_domain: RwLock<HashMap<String, Arc<Routes>>>,
     versions: RwLock<HashMap<VersionId, Arc<Version>>>,
     changes: watch::Sender<()>,
 }
@@ -36,6 +41,9 @@ pub struct App {
     /// For HTTP, and for HTTPS.
     pub constant_headers: [Arc<ConstantHeaders>; 2],
     pub work: AppWork,
+    pub meter: Meter,
+    pub samplers: Samplers,
+    pub secrets: Arc<Secrets>,
     /// It lives while any version is loaded.
     tenant: Mutex<Weak<Tenant>>,
 }
@@ -46,13 +54,33 @@ pub struct Routes {
     pub record: AppRecord,
     versions: Vec<Arc<Version>>,
     /// By service.
-    serving: BTreeMap<String, Arc<Version>>,
+    serving: BTreeMap<String, Serving>,
     rules: Vec<Rule>,
 }
+
+struct Serving {
+    /// The version with the largest share.
+    lead: Arc<Version>,
+    /// If there are others.
+    split: Option<Split>,
+}
+
+/// Gives a request its place in a split, from 0 to 999, or `None` for the version with the largest share.
+pub trait Draw: FnOnce(SplitBy) -> Option<u16> {}
+
+impl<F: FnOnce(SplitBy) -> Option<u16>> Draw for F {}
+
+/// What a host name and a path lead to.
+#[derive(Clone, Copy)]
+pub struct Target<'a>(&'a Arc<Version>, Option<&'a Split>);
 
 impl Apps {
     pub fn get(&self, id: &str) -> Option<Arc<Routes>> {
         self.by_name.read().get(id).cloned()
+    }
+
+    pub fn with_domain(&self, host: &str) -> Option<Arc<Routes>> {
+        self.by_domain.read().get(&without_port(host).trim_end_matches('.').to_ascii_lowercase()).cloned()
     }
 
     pub fn all(&self) -> Vec<Arc<Routes>> {
@@ -72,6 +100,7 @@ impl Apps {
     /// A version that is already known, or is `fresh`, keeps its warm instances.
     pub fn publish(
         &self,
+        platform: &Platform,
         app: Arc<App>,
         record: AppRecord,
         versions: Vec<VersionRecord>,
@@ -84,18 +113,22 @@ impl Apps {
             same.unwrap_or_else(|| Version::new(app.clone(), record))
         };
         let versions: Vec<_> = versions.into_iter().map(to_version).collect();
-        let has_traffic = |version: &&Arc<Version>| {
-            record.serving.get(&version.record.service) == Some(&version.record.name)
+        let to_serving = |version: &Arc<Version>| {
+            let split = &record.serving.get(&version.record.service)?.split;
+            let serving =
+                || Serving { lead: version.clone(), split: (split.shares.len() > 1).then(|| split.clone()) };
+            (split.lead() == version.record.name).then(|| (version.record.service.clone(), serving()))
         };
-        let serving = versions
-            .iter()
-            .filter(has_traffic)
-            .map(|version| (version.record.service.clone(), version.clone()))
-            .collect();
+        let serving = versions.iter().filter_map(to_serving).collect();
         let rules = parse_dispatch(record.dispatch.as_ref().map_or("", |file| &file.text));
         let rules = rules.inspect_err(|error| tracing::error!("cannot route for {}: {error}", app.id));
         let routes = Arc::new(Routes { app, record, versions, serving, rules: rules.unwrap_or_default() });
-        routes.app.work.follow(&routes.record, || drop(self.replace(&routes.app.id, Some(routes.clone()))));
+        routes.app.adopt_settings(platform, &routes.record);
+        routes.app.work.follow(&routes.record, || {
+            // A restore has put another owner in its place.
+            let old = self.replace(&routes.app.id, Some(routes.clone()));
+            old.filter(|old| old.app.owner != routes.app.owner).inspect(|old| old.app.work.close());
+        });
     }
 
     pub fn remove(&self, id: &str) {
@@ -111,6 +144,15 @@ impl Apps {
             .for_each(|version| drop(versions.remove(&version.record.id)));
         versions.extend(
             new.iter().flat_map(|new| &new.versions).map(|version| (version.record.id, version.clone())),
+        );
+        let mut by_domain = self.by_domain.write();
+        for domain in old.iter().flat_map(|old| &old.record.domains) {
+            if by_domain.get(domain).is_some_and(|routes| routes.app.id == id) {
+                by_domain.remove(domain);
+            }
+        }
+        by_domain.extend(
+            new.iter().flat_map(|new| new.record.domains.iter().map(|domain| (domain.clone(), new.clone()))),
         );
         by_name.extend(new.map(|new| (id.into(), new)));
         self.changes.send_replace(());
@@ -129,14 +171,24 @@ impl App {
         let constant_headers =
             [false, true].map(|is_https| crate::front::constant_headers(&host_name, is_https));
         let log = platform.logs.for_app(record.owner);
-        Arc::new(Self {
+        let app = Self {
+            meter: Meter::new(platform, record.owner, log.clone()),
+            samplers: Samplers::new(platform),
+            secrets: Arc::default(),
             id: record.id.clone(),
             owner: record.owner,
             log,
             constant_headers,
             work: AppWork::new(platform, record),
             tenant: Mutex::default(),
-        })
+        };
+        app.adopt_settings(platform, record);
+        Arc::new(app)
+    }
+
+    fn adopt_settings(&self, platform: &Platform, record: &AppRecord) {
+        self.meter.set_limits(platform.config.limits_with(&record.quotas));
+        self.secrets.replace(secrets::values_of(&platform.keyring, record));
     }
 
     pub fn tenant(&self, platform: &Platform) -> Arc<Tenant> {
@@ -154,33 +206,51 @@ impl Routes {
         &self.versions
     }
 
+    pub fn version(&self, service: &str, name: &str) -> Option<&Arc<Version>> {
+        self.versions.iter().find(|version| version.record.service == service && version.record.name == name)
+    }
+
+    /// Of each service, the version with the largest share.
     pub fn serving(&self) -> impl Iterator<Item = &Arc<Version>> {
-        self.serving.values()
+        self.serving.values().map(|serving| &serving.lead)
     }
 
     pub fn serving_of(&self, service: &str) -> Option<&Arc<Version>> {
-        self.serving.get(service)
+        self.serving.get(service).map(|serving| &serving.lead)
+    }
+
+    pub fn service(&self, name: &str) -> Option<Target<'_>> {
+        self.serving.get(name).map(|serving| Target(&serving.lead, serving.split.as_ref()))
     }
 
     /// `prefix` is what the host name has before `-dot-APP`: a service, a version of the default
     /// service, or `VERSION-dot-SERVICE`. A version that is named comes before `dispatch.yaml`, and
     /// that before a service that is named. `None` leaves the request to the default service.
-    pub fn resolve(&self, prefix: Option<&str>, host: &str, path: &str) -> Option<&Arc<Version>> {
-        let named = |service, name| {
-            self.versions
-                .iter()
-                .find(|version| version.record.service == service && version.record.name == name)
-        };
+    pub fn resolve(&self, prefix: Option<&str>, host: &str, path: &str) -> Option<Target<'_>> {
         let (version, service) = match prefix.map(|prefix| (prefix, prefix.rsplit_once("-dot-"))) {
-            Some((_, Some((version, service)))) => (named(service, version), self.serving.get(service)),
-            Some((name, None)) if self.serving.contains_key(name) => (None, self.serving.get(name)),
-            Some((name, None)) => (named(DEFAULT_SERVICE, name), None),
+            Some((_, Some((version, service)))) => (self.version(service, version), self.service(service)),
+            Some((name, None)) if self.serving.contains_key(name) => (None, self.service(name)),
+            Some((name, None)) => (self.version(DEFAULT_SERVICE, name), None),
             None => (None, None),
         };
-        version.or_else(|| self.dispatched(host, path)).or(service)
+        version.map(|version| Target(version, None)).or_else(|| self.dispatched(host, path)).or(service)
     }
 
-    fn dispatched(&self, host: &str, path: &str) -> Option<&Arc<Version>> {
+    /// Whether a service or a version has exactly this prefix.
+    pub fn has_prefix(&self, prefix: &str) -> bool {
+        match prefix.rsplit_once("-dot-") {
+            Some((version, service)) => self.version(service, version).is_some(),
+            None => self.serving.contains_key(prefix) || self.version(DEFAULT_SERVICE, prefix).is_some(),
+        }
+    }
+
+    pub fn choose(&self, Target(lead, split): Target, draw: impl Draw) -> Arc<Version> {
+        let drawn =
+            split.and_then(|split| self.version(&lead.record.service, split.version_for(draw(split.by)?)));
+        drawn.unwrap_or(lead).clone()
+    }
+
+    fn dispatched(&self, host: &str, path: &str) -> Option<Target<'_>> {
         if self.rules.is_empty() {
             return None;
         }
@@ -193,6 +263,6 @@ impl Routes {
         self.rules
             .iter()
             .filter(|rule| rule.matches(host, &path))
-            .find_map(|rule| self.serving.get(&rule.service))
+            .find_map(|rule| self.service(&rule.service))
     }
 }

@@ -37,6 +37,7 @@ impl AppWork {
     pub fn new(platform: &Platform, app: &AppRecord) -> Self {
         let (context, images) =
             (platform.background.for_app(&app.id, app.owner), Arc::new(platform.images.for_app()));
+        context.set_pauses(app.pauses);
         let (config, cron) = (&platform.config, AppCron::new(context.clone()));
         let queues = AppQueues::new(context.clone(), config.app_sandboxes());
         let blobs = platform.blobstore.for_app(context.clone(), images.clone());
@@ -55,6 +56,9 @@ impl AppWork {
         let table = parse_queues(app.queues.as_ref().map_or("", |file| &file.text));
         if let Ok(table) = table.inspect_err(unreadable) {
             self.queues.configure(table);
+        }
+        if self.context.set_pauses(app.pauses).queues && !app.pauses.queues {
+            self.queues.look_again();
         }
         move_traffic();
         self.queues.resume();

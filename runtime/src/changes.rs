@@ -10,7 +10,9 @@ use gale_chubby::{Complaints, Lock, LockMode};
 use gale_network::{CallError, Offer};
 use tokio::sync::MutexGuard;
 
-use crate::deploy::publish_from_catalog;
+use crate::apps::App;
+use crate::catalog::AppRecord;
+use crate::deploy::no_such_app;
 use crate::error::{Error, Result};
 use crate::platform::Platform;
 
@@ -20,13 +22,13 @@ const TRY_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 /// The right to change the catalog, and to collect what it does not name.
 pub struct Changing<'a> {
-    platform: &'a Platform,
+    platform: &'a Arc<Platform>,
     _here: MutexGuard<'a, ()>,
     everywhere: Option<Lock>,
 }
 
 impl<'a> Changing<'a> {
-    pub async fn begin(platform: &'a Platform) -> Result<Self> {
+    pub async fn begin(platform: &'a Arc<Platform>) -> Result<Self> {
         let cluster = platform.bigtable.cluster();
         // A node that is alone writes no claim, so that it can delete an app on a full disk.
         let everywhere = match cluster.is_alone() {
@@ -46,8 +48,22 @@ impl<'a> Changing<'a> {
         }
     }
 
+    pub async fn app(&self, id: &str) -> Result<AppRecord> {
+        self.platform.catalog.app(id).await?.ok_or_else(|| no_such_app(id))
+    }
+
+    /// Makes one change to an app, and has every node follow it. Its task must not be dropped, which
+    /// would leave the routes behind the catalog.
+    pub async fn commit(&self, app: &str, change: impl Future<Output = Result<()>>) -> Result<()> {
+        self.confirm().await?;
+        let stored = async { change.await.and(publish_locked(self.platform, app).await) };
+        stored.await.inspect_err(|_| catch_up_later(self.platform, app))?;
+        self.announce(app).await;
+        Ok(())
+    }
+
     /// Returns once the other nodes that answer have the app as it is now.
-    pub async fn announce(self, app: &str) {
+    pub async fn announce(&self, app: &str) {
         let cluster = self.platform.bigtable.cluster();
         let roster = cluster.roster();
         let others = roster.members.iter().filter(|member| member.node != cluster.node());
@@ -84,6 +100,47 @@ pub fn accept_announcements(platform: &Arc<Platform>) -> Offer {
     let follower =
         Follower { platform: Arc::downgrade(platform), runtime: tokio::runtime::Handle::current() };
     platform.bigtable.cluster().network().offer::<dyn CatalogService>(Arc::new(follower))
+}
+
+/// For a change to the app's own record. It goes on if the caller is dropped.
+pub async fn edit_app<T: Send + 'static>(
+    platform: Arc<Platform>,
+    id: String,
+    edit: impl FnOnce(&mut AppRecord) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let change = async move {
+        let changing = Changing::begin(&platform).await?;
+        let mut app = changing.app(&id).await?;
+        let outcome = edit(&mut app)?;
+        changing.commit(&id, platform.catalog.store_app(&app, &[], &[])).await.map(|()| outcome)
+    };
+    tokio::spawn(change).await?
+}
+
+/// A commit that failed may land all the same, and the routes must then follow the catalog.
+pub fn catch_up_later(platform: &Arc<Platform>, id: &str) {
+    let (platform, id) = (platform.clone(), id.to_owned());
+    tokio::spawn(async move {
+        while publish_from_catalog(&platform, &id).await.is_err() {
+            tokio::time::sleep(TRY_AGAIN_AFTER).await;
+        }
+    });
+}
+
+pub async fn publish_from_catalog(platform: &Platform, id: &str) -> Result<()> {
+    let _publishing = platform.publishing.lock().await;
+    publish_locked(platform, id).await
+}
+
+async fn publish_locked(platform: &Platform, id: &str) -> Result<()> {
+    match platform.catalog.app(id).await? {
+        Some(record) => {
+            let versions = platform.catalog.versions(id).await?;
+            platform.apps.publish(platform, App::of(platform, &record), record, versions, None);
+        }
+        None => platform.apps.remove(id),
+    }
+    Ok(())
 }
 
 pub async fn publish_all(platform: &Platform) -> Result<()> {

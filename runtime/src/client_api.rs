@@ -9,20 +9,20 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use gale_entities::{Database, OwnerId};
 use gale_sandbox::BoxError;
-use gale_services::tables::AppTables;
+use gale_services::tables::{AppTables, Rights};
 use gale_wire::bigtable::BigtableApi;
 use gale_wire::{Body, DatastoreApi, Projects, Status};
 use http::{HeaderMap, HeaderValue, Request, Response, Uri, header};
 
-use crate::app_tokens::AppToken;
+use crate::access::{Doorman, Holder};
 use crate::deploy::no_such_app;
+use crate::error::Error;
 use crate::platform::Platform;
 use crate::shell;
-use crate::token::{Holder, Tokens};
 
 #[derive(Clone)]
 pub enum Guard {
-    Token(Arc<Tokens>, Arc<Platform>),
+    Token(Arc<Doorman>),
     /// For an address on loopback: any program may call, but no web page from elsewhere.
     Local,
 }
@@ -39,7 +39,7 @@ pub struct ClientApi {
 /// A project is the app of the same name, and any instance is that app's one set of tables.
 pub struct AppsAsProjects {
     platform: Arc<Platform>,
-    token: Option<Arc<AppToken>>,
+    holder: Holder,
 }
 
 impl Guard {
@@ -56,24 +56,17 @@ impl Guard {
 
     /// Gives the projects of a caller who is limited to some.
     pub async fn check(&self, headers: &HeaderMap) -> Result<Option<AppsAsProjects>, Status> {
-        let Self::Token(tokens, platform) = self else {
+        let Self::Token(doorman) = self else {
             let is_allowed = headers.get(header::ORIGIN).is_none_or(is_local);
             let refusal = || Status::permission_denied("only a page from this machine may call this address");
             return is_allowed.then_some(None).ok_or_else(refusal);
         };
-        let refusal = |cause| {
-            Status::unauthenticated(format!("{cause}, and `gale tokens create` makes one for an app"))
-        };
-        let Holder::App(owner, id) = tokens.holder(headers).map_err(refusal)? else {
-            return Ok(None);
-        };
-        let token = platform
-            .app_tokens
-            .find(owner, id)
-            .await
-            .map_err(|error| Status::unavailable(error.to_string()))?;
-        let token = Some(token.ok_or_else(|| Status::unauthenticated("the token has been revoked"))?);
-        Ok(Some(AppsAsProjects { platform: platform.clone(), token }))
+        match doorman.identify(headers).await {
+            Ok(Holder::Root) => Ok(None),
+            Ok(holder) => Ok(Some(AppsAsProjects { platform: doorman.platform.clone(), holder })),
+            Err(Error::Unauthenticated(cause)) => Err(Status::unauthenticated(cause)),
+            Err(error) => Err(Status::unavailable(error.to_string())),
+        }
     }
 }
 
@@ -101,16 +94,18 @@ impl ClientApi {
 
 impl AppsAsProjects {
     pub fn all(platform: &Arc<Platform>) -> Self {
-        Self { platform: platform.clone(), token: None }
+        Self { platform: platform.clone(), holder: Holder::Root }
     }
 
-    fn owner_of(&self, project: &str) -> Result<OwnerId, Status> {
-        match (self.platform.app_named(project).map(|routes| routes.app.owner), &self.token) {
+    /// With whether the caller may use its Datastore, and any limits on its tables.
+    fn owner_of(&self, project: &str) -> Result<(OwnerId, bool, Option<&Arc<Rights>>), Status> {
+        let app = self.platform.app_named(project).map(|routes| (routes.record.owner, routes.record.serial));
+        match (app, self.holder.data_rights_in(app.map(|(_, serial)| serial))) {
             // The same whether or not there is such an app.
-            (owner, Some(token)) if owner != Some(token.owner) => {
-                Err(Status::permission_denied(format!("the token is not for the app {project}")))
+            (_, None) => {
+                Err(Status::permission_denied(format!("the token is not for the app {project}'s data")))
             }
-            (Some(owner), _) => Ok(owner),
+            (Some((owner, _)), Some((has_datastore, tables))) => Ok((owner, has_datastore, tables)),
             (None, _) if self.platform.addresses.is_development() => {
                 Err(Status::unavailable("`gale dev` has not loaded the app yet"))
             }
@@ -122,18 +117,17 @@ impl AppsAsProjects {
 impl Projects for AppsAsProjects {
     fn default_database<'a>(&'a self, project: &'a str) -> BoxFuture<'a, Result<Database, Status>> {
         Box::pin(async move {
-            let owner = self.owner_of(project)?;
-            if self.token.as_ref().is_some_and(|token| !token.has_datastore) {
-                return Err(Status::permission_denied("the token may not use Datastore"));
+            match self.owner_of(project)? {
+                (owner, true, _) => Ok(self.platform.datastore.database(owner)),
+                _ => Err(Status::permission_denied("the token may not use Datastore")),
             }
-            Ok(self.platform.datastore.database(owner))
         })
     }
 
     fn tables<'a>(&'a self, project: &'a str, _: &'a str) -> BoxFuture<'a, Result<AppTables, Status>> {
         Box::pin(async move {
-            let tables = self.platform.tables.for_app(self.owner_of(project)?);
-            Ok(self.token.iter().fold(tables, |tables, token| tables.limited_to(token.tables.clone())))
+            let (owner, _, rights) = self.owner_of(project)?;
+            Ok(rights.cloned().into_iter().fold(self.platform.tables.for_app(owner), AppTables::limited_to))
         })
     }
 }

@@ -3,6 +3,7 @@
 //! ```text
 //! lock          held by the running node
 //! admin-token
+//! secrets-key   what a single node encrypts secrets with, unless `gale.toml` names a key
 //! cluster       there if the node belongs to a cluster, whose etcd is its Chubby cell
 //! reserve       room for the next start, even if something else has filled the disk by then
 //! storage/      the Chubby cell and GFS's chunks: all that must be kept
@@ -10,6 +11,7 @@
 //! ```
 
 use std::fs::{self, File, TryLockError};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -92,6 +94,10 @@ impl DataFolder {
         self.path.join("admin-token")
     }
 
+    pub fn secrets_key(&self) -> PathBuf {
+        self.path.join("secrets-key")
+    }
+
     pub fn compiled_code(&self) -> PathBuf {
         self.path.join("cache/code")
     }
@@ -122,6 +128,19 @@ impl DataFolder {
             .or_else(rebuild)
             .or_else(|_| Indexes::open(settings().temporary(true)))
     }
+}
+
+pub fn write_private(file: &Path, text: &str) -> Result<()> {
+    let folder = file.parent().unwrap_or(Path::new("."));
+    let write = || -> std::io::Result<()> {
+        // A temporary file is made with mode 0600.
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(text.as_bytes())?;
+        draft.as_file().sync_all()?;
+        draft.persist(file)?;
+        File::open(folder)?.sync_all()
+    };
+    write().with_context(|| format!("cannot write {}", file.display()))
 }
 
 /// Takes back the room that starting was given, if the disk can spare it.

@@ -1,9 +1,7 @@
 //! Adds versions and deletes apps. A version is checked, compiled, started and given its indexes
 //! before one commit records it, so a deploy that fails changes nothing that serves.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::stream;
 use gale_machine::{Micros, random_id};
@@ -13,10 +11,11 @@ use tokio_util::sync::CancellationToken;
 
 use crate::api::{Deployed, Deployment, ERROR_PAGE_BYTES_MAX, FILES_MAX, VERSION_BYTES_MAX};
 use crate::apps::{App, DEFAULT_SERVICE};
-use crate::catalog::{AppRecord, VersionRecord, new_owner};
-use crate::changes::Changing;
+use crate::catalog::{AppRecord, VersionRecord};
+use crate::changes::{Changing, catch_up_later};
 use crate::error::{Error, Result};
 use crate::platform::Platform;
+use crate::traffic::{Split, Traffic, WHOLE};
 use crate::version::{LISTING_FORMAT, Listing, StoredFile, Version};
 use crate::{Digest, app_files, indexes, launch};
 
@@ -25,7 +24,6 @@ const VERSIONS_MAX: usize = 210;
 /// For each service, of the versions that the node named.
 const UNNAMED_VERSIONS_KEPT: usize = 10;
 const PATH_BYTES_MAX: usize = 1000;
-const CATCH_UP_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 /// Run it as a task: dropping it after the commit would leave the routes behind the catalog.
 pub async fn deploy(
@@ -72,39 +70,24 @@ pub async fn deploy(
         manifest: deployment.manifest.clone(),
         scaling: manifest.scaling,
         component: deployment.component,
+        indexes: wanted_indexes,
+        cron: deployment.cron,
+        queues: deployment.queues,
+        dispatch: deployment.dispatch,
     };
     let existing = platform.catalog.app(&id).await?;
     let is_new = existing.is_none();
-    if is_new && added.service != DEFAULT_SERVICE && !platform.addresses.is_development() {
+    let mut record = existing.unwrap_or_else(|| AppRecord::new(id.clone(), now));
+    if record.serving.is_empty() && added.service != DEFAULT_SERVICE && !platform.addresses.is_development() {
+        let state = if is_new { "does not exist" } else { "has no version" };
         return Err(Error::Invalid(format!(
-            "the app {id} does not exist; deploy its `default` service before `{}`",
+            "the app {id} {state}; deploy its `default` service before `{}`",
             added.service
         )));
     }
-    let create = || AppRecord {
-        id: id.clone(),
-        owner: new_owner(),
-        created: now,
-        newest_version: added.id,
-        serving: BTreeMap::new(),
-        indexes: BTreeMap::new(),
-        cron: None,
-        queues: None,
-        dispatch: None,
-    };
-    let mut record = AppRecord { newest_version: added.id, ..existing.unwrap_or_else(create) };
-    if deployment.promote || !record.serving.contains_key(&added.service) {
-        record.serving.insert(added.service.clone(), added.name.clone());
-    }
-    let has_traffic = record.serving.get(&added.service) == Some(&added.name);
-    let needed = record.indexes.entry(added.service.clone()).or_default();
-    needed.retain(|index| !has_traffic && !wanted_indexes.contains(index));
-    needed.extend_from_slice(&wanted_indexes);
-    let withdrawn = match deployment.promote {
-        true => app_files::adopt(&mut record, &added, &deployment),
-        false => Vec::new(),
-    };
-    let removed = make_room(&mut versions, &added, &record)?;
+    let withdrawn = admit(&mut record, &added, deployment.promote);
+    let removed = make_room(&mut versions, &added, &mut record)?;
+    let has_traffic = record.share_of(&added) > 0;
 
     let app = App::of(&platform, &record);
     let version = Version::new(app.clone(), added.clone());
@@ -115,11 +98,11 @@ pub async fn deploy(
         }
         return Err(error);
     }
-    platform.datastore.indexes(record.owner).build(&wanted_indexes).await?;
+    platform.datastore.indexes(record.owner).build(&added.indexes).await?;
     changing.confirm().await?;
     platform
         .catalog
-        .record_deploy(&record, &added, &removed)
+        .store_app(&record, std::slice::from_ref(&added), &removed)
         .await
         .inspect_err(|_| catch_up_later(&platform, &id))?;
 
@@ -129,9 +112,10 @@ pub async fn deploy(
     let mut warnings: Vec<_> =
         skipped.iter().map(|rule| format!("{rule}, so that rule waits for it")).collect();
     versions.push(added.clone());
-    platform.apps.publish(app, record, versions, Some(version));
+    platform.apps.publish(&platform, app, record, versions, Some(version));
     platform.cleanup_wanted.notify_one();
     changing.announce(&id).await;
+    drop(changing);
     if has_traffic {
         warnings.extend(launch::until_floor_runs(&platform, &added).await);
     }
@@ -141,7 +125,7 @@ pub async fn deploy(
 /// The app stops serving at once. The janitor erases its data when its last request has ended.
 pub async fn delete_app(platform: Arc<Platform>, id: String) -> Result<()> {
     let changing = Changing::begin(&platform).await?;
-    let record = platform.catalog.app(&id).await?.ok_or_else(|| no_such_app(&id))?;
+    let record = changing.app(&id).await?;
     platform.catalog.delete_app(&record).await.inspect_err(|_| catch_up_later(&platform, &id))?;
     platform.apps.remove(&id);
     platform.cleanup_wanted.notify_one();
@@ -152,33 +136,14 @@ pub async fn delete_app(platform: Arc<Platform>, id: String) -> Result<()> {
     Ok(())
 }
 
-/// A commit that failed may land all the same, and the routes must then follow the catalog.
-pub fn catch_up_later(platform: &Arc<Platform>, id: &str) {
-    let (platform, id) = (platform.clone(), id.to_owned());
-    tokio::spawn(async move {
-        while publish_from_catalog(&platform, &id).await.is_err() {
-            tokio::time::sleep(CATCH_UP_AGAIN_AFTER).await;
-        }
-    });
-}
-
-pub async fn publish_from_catalog(platform: &Platform, id: &str) -> Result<()> {
-    let _publishing = platform.publishing.lock().await;
-    publish_locked(platform, id).await
-}
-
-/// The caller holds [`Platform::publishing`].
-pub async fn publish_locked(platform: &Platform, id: &str) -> Result<()> {
-    match platform.catalog.app(id).await? {
-        Some(record) => platform.apps.publish(
-            App::of(platform, &record),
-            record,
-            platform.catalog.versions(id).await?,
-            None,
-        ),
-        None => platform.apps.remove(id),
+pub async fn create_app(platform: Arc<Platform>, id: String) -> Result<()> {
+    let changing = Changing::begin(&platform).await?;
+    if platform.catalog.app(&id).await?.is_some() {
+        return Err(Error::Invalid(format!("there is already an app {id}")));
     }
-    Ok(())
+    changing
+        .commit(&id, platform.catalog.store_app(&AppRecord::new(id.clone(), platform.now()), &[], &[]))
+        .await
 }
 
 pub fn no_such_app(id: &str) -> Error {
@@ -251,11 +216,27 @@ fn unused_name(now: Micros, versions: &[VersionRecord]) -> String {
     (now / 1_000_000..).map(name_at).find(is_free).expect("the names do not run out")
 }
 
+/// Gives the names of the files that the app no longer has.
+fn admit(app: &mut AppRecord, added: &VersionRecord, promote: bool) -> Vec<String> {
+    app.versions_stamp = random_id();
+    let alone = Split::all_to(&added.name);
+    let traffic = app.serving.entry(added.service.clone()).or_insert_with(|| Traffic::new(alone.clone()));
+    if promote {
+        traffic.move_to(alone);
+    }
+    traffic.forget(&added.name);
+    let is_alone = app.share_of(added) == WHOLE;
+    let needed = app.indexes.entry(added.service.clone()).or_default();
+    needed.retain(|index| !is_alone && !added.indexes.contains(index));
+    needed.extend_from_slice(&added.indexes);
+    if promote { app_files::adopt(app, added, added.deployed) } else { Vec::new() }
+}
+
 /// Takes out of `versions` the one that `added` replaces, and the old ones, which it gives.
 fn make_room(
     versions: &mut Vec<VersionRecord>,
     added: &VersionRecord,
-    app: &AppRecord,
+    app: &mut AppRecord,
 ) -> Result<Vec<VersionRecord>> {
     versions.retain(|version| (&version.service, &version.name) != (&added.service, &added.name));
     versions.sort_by_key(|version| std::cmp::Reverse(version.deployed));
@@ -263,14 +244,15 @@ fn make_room(
     let is_old = |version: &mut VersionRecord| {
         let is_candidate = version.service == added.service && !version.is_named_by_user;
         unnamed += usize::from(is_candidate);
-        is_candidate
-            && unnamed > UNNAMED_VERSIONS_KEPT
-            && app.serving.get(&version.service) != Some(&version.name)
+        is_candidate && unnamed > UNNAMED_VERSIONS_KEPT && app.share_of(version) == 0
     };
-    let removed = versions.extract_if(.., is_old).collect();
+    let removed: Vec<_> = versions.extract_if(.., is_old).collect();
+    for version in &removed {
+        app.serving.entry(version.service.clone()).and_modify(|traffic| traffic.forget(&version.name));
+    }
     if versions.len() >= VERSIONS_MAX {
         return Err(Error::Invalid(format!(
-            "an app may have at most {VERSIONS_MAX} versions; replace one, by giving its name to --version"
+            "an app may have at most {VERSIONS_MAX} versions; remove some with `gale versions delete`"
         )));
     }
     Ok(removed)

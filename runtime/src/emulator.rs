@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, LocalBoxFuture};
 use gale_bigtable::Bigtable;
 use gale_entities::{Database, Datastore, MissingIndexes, OwnerId};
 use gale_gfs::Inventory;
@@ -54,7 +54,16 @@ struct Storage {
 
 impl Emulator {
     /// Without `data` it keeps nothing. When this returns, the address answers.
-    pub async fn start(
+    pub fn start(
+        listen: SocketAddr,
+        memcache_listen: Option<SocketAddr>,
+        data: Option<&Path>,
+    ) -> LocalBoxFuture<'_, anyhow::Result<Self>> {
+        // Boxed, so that the code of a call's path is compiled with this crate and not with its caller.
+        Box::pin(Self::start_parts(listen, memcache_listen, data))
+    }
+
+    async fn start_parts(
         listen: SocketAddr,
         memcache_listen: Option<SocketAddr>,
         data: Option<&Path>,

@@ -4,12 +4,16 @@ use gale_machine::FormatError;
 use gale_sandbox::LoadError;
 use gale_services::Code;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
     Invalid(String),
     #[error("{0}")]
     NotFound(String),
+    #[error("{0}")]
+    Unauthenticated(String),
+    #[error("{0}")]
+    Forbidden(String),
     #[error("the node's disk is full; free some space there, and try again")]
     DiskFull,
     #[error("{0}")]
@@ -26,6 +30,7 @@ impl From<gale_entities::Error> for Error {
                 Self::Invalid(format!("the index {index} cannot be built: {cause}"))
             }
             gale_entities::Error::Invalid(cause) => Self::Invalid(cause),
+            gale_entities::Error::OverQuota => Self::Forbidden(error.to_string()),
             other => Self::Unavailable(other.to_string()),
         }
     }
@@ -40,7 +45,10 @@ impl From<gale_bigtable::Error> for Error {
 impl From<gale_services::Error> for Error {
     fn from(error: gale_services::Error) -> Self {
         match error.code {
-            Code::Invalid | Code::BadAddress | Code::AlreadyExists => Self::Invalid(error.message),
+            Code::Invalid | Code::TooLarge | Code::BadAddress | Code::AlreadyExists => {
+                Self::Invalid(error.message)
+            }
+            Code::OverQuota => Self::Forbidden(error.message),
             Code::NotFound => Self::NotFound(error.message),
             _ => Self::Unavailable(error.message),
         }

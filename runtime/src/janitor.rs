@@ -1,5 +1,5 @@
-//! Frees what is no longer used: idle sandboxes and code, deleted apps' data, unnamed files, old mail,
-//! the names of old tasks, and what unfinished blobs left.
+//! Frees what is no longer used: idle sandboxes and code, deleted apps' data and tokens, unnamed files,
+//! old mail, the names of old tasks, and what unfinished blobs left.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use gale_machine::{Micros, blocking};
 
+use crate::backup;
 use crate::changes::Changing;
 use crate::data_folder::restore_reserve;
 use crate::error::Result;
 use crate::platform::Platform;
 use crate::scaling::is_released_everywhere;
-use crate::version::read_listing;
+use crate::version::digests_of;
 
 /// In each `idle_timeout`, so that nothing overstays by more than a quarter of it.
 const IDLE_ROUNDS: u32 = 4;
@@ -62,7 +63,8 @@ pub async fn keep_sweeping(platform: Arc<Platform>) {
             began_before.max(platform.now() - platform.config.request_timeout.as_micros() as Micros);
         let apps: Vec<_> = platform.apps.all().iter().map(|routes| Arc::downgrade(&routes.app)).collect();
         for app in apps.iter().filter_map(Weak::upgrade) {
-            if let Err(error) = app.work.sweep(began_before).await {
+            let unpinned = backup::free_abandoned_pins(&platform, app.owner).await;
+            if let Err(error) = unpinned.and(app.work.sweep(began_before).await) {
                 tracing::warn!("cannot clean up after {}: {error}", app.id);
             }
         }
@@ -97,26 +99,25 @@ async fn erase_deleted_apps(platform: &Platform) -> Result<bool> {
     Ok(is_done)
 }
 
-async fn collect_files(platform: &Platform) -> Result<()> {
+async fn collect_files(platform: &Arc<Platform>) -> Result<()> {
     let mut components = HashSet::new();
     {
         let changing = Changing::begin(platform).await?;
         let mut wanted = HashSet::new();
-        for app in platform.catalog.apps().await? {
+        let apps = platform.catalog.apps().await?;
+        for app in &apps {
             for version in platform.catalog.versions(&app.id).await? {
-                let files =
-                    read_listing(platform, &app.id, &version).await?.into_values().map(|file| file.digest);
-                wanted.extend(
-                    files
-                        .chain(version.component)
-                        .chain([version.listing])
-                        .map(|digest| (app.id.clone(), digest)),
-                );
+                let digests = digests_of(platform, &app.id, &version).await?;
+                wanted.extend(digests.into_iter().map(|digest| (app.id.clone(), digest)));
                 components.extend(version.component.map(|digest| digest.to_string()));
             }
         }
         changing.confirm().await?;
-        platform.objects.collect_garbage(&wanted).await?;
+        platform.tokens.sweep(&apps.iter().map(|app| app.serial).collect(), platform.now()).await?;
+        // No version names the files of a restore until its end.
+        if !backup::discard_abandoned_drafts(platform).await? {
+            platform.objects.collect_garbage(&wanted).await?;
+        }
     }
     platform.sandboxes.forget_code_except(components).await;
     Ok(())

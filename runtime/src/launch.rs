@@ -70,18 +70,15 @@ pub async fn try_out(platform: &Arc<Platform>, version: &Arc<Version>) -> Result
         return Ok(());
     }
     let loaded = version.load(platform).await?;
-    let id = RequestId(random_id());
+    let (id, began) = (RequestId(random_id()), platform.now());
     // An app that is too busy to try must still be able to take the version that mends it.
     let Err(Failure::Crashed(cause)) =
         version.program(platform, &loaded).await?.start_instance().warm_up(id).await
     else {
         return Ok(());
     };
-    let mut report = String::from("the new version does not start:");
-    let tail = platform
-        .logs
-        .tail(version.app.owner, version.record.deployed - 1, crate::api::LOG_ENTRIES_MAX)
-        .await?;
+    let mut report = format!("the version {} does not start:", version.record.name);
+    let tail = platform.logs.tail(version.app.owner, began - 1, crate::api::LOG_ENTRIES_MAX).await?;
     for entry in tail.entries.iter().filter(|entry| entry.request == id).take(START_MESSAGES_MAX) {
         if let Event::Message { text, .. } = &entry.event {
             report += &format!("\n{text}");

@@ -1,12 +1,13 @@
 //! A Gale node: storage, the sandbox, the front end that serves apps, the admin API and the API for
 //! Google's clients.
 
+mod access;
 mod admin;
 pub mod api;
 mod app_files;
-mod app_tokens;
 mod apps;
 mod background;
+pub mod backup;
 mod catalog;
 mod changes;
 mod client_api;
@@ -14,6 +15,7 @@ mod config;
 mod data_folder;
 mod deploy;
 mod digest;
+mod domains;
 mod emulator;
 mod error;
 mod front;
@@ -23,16 +25,24 @@ mod launch;
 mod listener;
 mod node;
 mod objects;
+mod opening;
 mod platform;
+mod quotas;
+mod release;
 mod scaling;
+mod sealing;
+mod secrets;
 mod shell;
+mod spans;
 mod storage;
-mod token;
+mod tls;
+mod traffic;
 mod version;
 
 pub use apps::DEFAULT_SERVICE;
-pub use config::Config;
+pub use config::{Config, open_bucket};
 pub use digest::Digest;
+pub use domains::parse as parse_domain;
 pub use emulator::Emulator;
 pub use gale_sandbox::compile_standard_input;
 pub use gale_services::images::{IMAGE_COMMAND, process_standard_input};

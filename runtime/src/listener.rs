@@ -20,8 +20,13 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::task::unconstrained;
 use tokio::time::timeout;
+use tokio_rustls::server::TlsStream;
+use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+
+use crate::platform::Platform;
+use crate::tls;
 
 const BACKLOG: u32 = 4096;
 pub const HEAD_BYTES_MAX: usize = 64 << 10;
@@ -33,10 +38,24 @@ const FIRST_BYTE_GRACE: Duration = Duration::from_millis(250);
 const FIRST_HEAD_GRACE: Duration = Duration::from_secs(1);
 /// Accepting fails while the process is out of files, which takes a moment to pass.
 const ACCEPT_AGAIN_AFTER: Duration = Duration::from_millis(50);
+/// With the time that a first certificate for the name may take.
+const HANDSHAKE_TIME_MAX: Duration = Duration::from_secs(60);
+const TLS_HANDSHAKE_RECORD: u8 = 22;
+
+/// Boxed, since a plain connection should not be as large as the state of TLS.
+type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
 pub struct Listener {
     socket: TcpListener,
     pub address: SocketAddr,
+    /// With this, a client that starts a TLS handshake gets one.
+    certificates: Option<Arc<Platform>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Peer {
+    pub address: SocketAddr,
+    pub is_tls: bool,
 }
 
 #[derive(Clone)]
@@ -68,18 +87,23 @@ impl Connections {
 }
 
 impl Listener {
-    /// `flag` is the option by which the user chose the address.
     pub fn into_socket(self) -> TcpListener {
         self.socket
     }
 
+    /// It stays as it is if the node has no certificates.
+    pub fn with_tls(self, platform: &Arc<Platform>) -> Self {
+        Self { certificates: platform.config.has_certificates().then(|| platform.clone()), ..self }
+    }
+
+    /// `flag` is the option by which the user chose the address.
     pub fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<Self> {
         let bind = || {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.set_reuseaddr(true)?;
             socket.bind(address)?;
             let socket = socket.listen(BACKLOG)?;
-            Ok(Self { address: socket.local_addr()?, socket })
+            Ok(Self { address: socket.local_addr()?, socket, certificates: None })
         };
         bind().map_err(|error: std::io::Error| match error.kind() {
             ErrorKind::AddrInUse => anyhow!("the address {address} is already in use; stop what listens there, or choose another with {flag}"),
@@ -87,9 +111,12 @@ impl Listener {
         })
     }
 
-    /// `service_for` is called once for each connection, with the client's address.
-    pub async fn serve<S, B>(self, connections: Connections, service_for: impl Fn(SocketAddr) -> S)
-    where
+    /// `service_for` is called once for each connection.
+    pub async fn serve<S, B>(
+        self,
+        connections: Connections,
+        service_for: impl Fn(Peer) -> S + Send + Sync + 'static,
+    ) where
         S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send>
             + Send
             + Sync
@@ -103,10 +130,21 @@ impl Listener {
             .http2()
             .max_header_list_size(HEAD_BYTES_MAX as u32)
             .max_concurrent_streams(STREAMS_PER_CONNECTION_MAX);
-        let builder = Arc::new(builder);
-        let linger_max = connections.linger_max;
-        let begin = |stream, client, stopping| {
-            converse(builder.clone(), stream, service_for(client), stopping, linger_max)
+        let (builder, service_for, linger_max) =
+            (Arc::new(builder), Arc::new(service_for), connections.linger_max);
+        let certificates = self.certificates.clone();
+        let begin = |stream, address, stopping: CancellationToken| {
+            let (builder, service_for, certificates) =
+                (builder.clone(), service_for.clone(), certificates.clone());
+            async move {
+                let stream = match certificates {
+                    Some(platform) => Box::pin(greet(platform, stream, &stopping)).await?,
+                    None => Either::Left(stream),
+                };
+                let service = service_for(Peer { address, is_tls: matches!(stream, Either::Right(_)) });
+                converse(builder, stream, service, stopping, linger_max).await;
+                Some(())
+            }
         };
         self.accept_each(connections, begin).await
     }
@@ -149,9 +187,24 @@ impl Listener {
     }
 }
 
+async fn greet(platform: Arc<Platform>, stream: TcpStream, stopping: &CancellationToken) -> Option<Stream> {
+    let greeting = async {
+        let mut first = [0];
+        stream.peek(&mut first).await.ok()?;
+        match first {
+            [TLS_HANDSHAKE_RECORD] => Some(Either::Right(tls::accept(platform, stream).await.ok()?.into())),
+            _ => Some(Either::Left(stream)),
+        }
+    };
+    tokio::select! {
+        greeted = timeout(HANDSHAKE_TIME_MAX, greeting) => greeted.ok()?,
+        () = stopping.cancelled().then(|()| tokio::time::sleep(FIRST_HEAD_GRACE)) => None,
+    }
+}
+
 async fn converse<S, B>(
     builder: Arc<Builder<TokioExecutor>>,
-    stream: TcpStream,
+    stream: Stream,
     service: S,
     stopping: CancellationToken,
     linger_max: Duration,

@@ -5,41 +5,28 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use gale_entities::{Datastore, MissingIndexes};
-use gale_gfs::Inventory;
+use anyhow::{Context, Result, ensure};
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, ready};
+use gale_entities::MissingIndexes;
 use gale_machine::{BackgroundTask, Disk};
 use gale_network::Offer;
-use gale_sandbox::Sandboxes;
-use gale_services::background::Background;
-use gale_services::blobs::Blobstore;
-use gale_services::child::Child;
-use gale_services::fetch::{Exception, Fetch};
-use gale_services::images::Images;
-use gale_services::jobs::Workshop;
-use gale_services::local_apps::Link;
-use gale_services::logs::Logs;
-use gale_services::mail::{Mail, SmtpServer};
-use gale_services::memcache::Memcache;
-use gale_services::shares::Shares;
-use gale_services::tables::Tables;
-use gale_services::users::{Method, Users};
+use gale_services::mail::SmtpServer;
+use gale_wire::Status;
 use hyper::service::service_fn;
 use tokio::time::timeout;
 
-use crate::app_tokens::AppTokens;
-use crate::apps::Apps;
-use crate::catalog::{Catalog, PLATFORM};
+use crate::access::{Doorman, RootKey};
 use crate::client_api::{AppsAsProjects, ClientApi, Guard};
 use crate::data_folder::DataFolder;
 use crate::front::{Addresses, FrontEnd};
 use crate::listener::{Connections, Listener};
-use crate::objects::Objects;
+use crate::opening::open_platform;
 use crate::platform::Platform;
 use crate::scaling::{self, Scaler};
 use crate::storage::{Joining, StorageRuntime, insist};
-use crate::token::Tokens;
-use crate::{Config, admin, background, changes, janitor};
+use crate::tls::{self, Files, StoredPem};
+use crate::{Config, admin, background, changes, janitor, quotas, secrets, spans};
 
 /// Given this argument and a number, [`Options::program`] must call [`compile_standard_input`](crate::compile_standard_input).
 pub const COMPILE_COMMAND: &str = "compile-component";
@@ -48,12 +35,13 @@ const ADMIN_CONNECTIONS_MAX: usize = 1024;
 /// Google's clients may have this fraction as many connections as the apps' visitors.
 const API_CONNECTIONS_SHARE: usize = 4;
 const MAIL_CONNECTIONS_MAX: usize = 1024;
-/// Or a quarter of the limit on open files, if that is less.
-const OUTBOUND_CONNECTIONS_MAX: u64 = 8192;
+/// For a backup or a restore.
+const ADMIN_CALL_TIME_MAX: Duration = Duration::from_hours(48);
 
 pub struct Options {
     pub data: PathBuf,
     pub listen: SocketAddr,
+    pub https_listen: Option<SocketAddr>,
     pub admin_listen: SocketAddr,
     pub api_listen: SocketAddr,
     pub mail_listen: Option<SocketAddr>,
@@ -73,6 +61,11 @@ pub struct Options {
 
 pub struct Node {
     pub address: SocketAddr,
+    pub https_address: Option<SocketAddr>,
+    /// Whether the admin and API addresses have a certificate for a client that names no host.
+    pub has_tls: bool,
+    /// Where the admin address gets a certificate by ACME.
+    pub admin_url_by_acme: Option<String>,
     pub admin_address: SocketAddr,
     pub api_address: SocketAddr,
     pub mail_address: Option<SocketAddr>,
@@ -85,7 +78,7 @@ pub struct Node {
     front_end: Arc<FrontEnd>,
     connections: Connections,
     _scaler: Scaler,
-    _janitors: [BackgroundTask; 10],
+    _janitors: Vec<BackgroundTask>,
     _announcements: Offer,
     _storage: StorageRuntime,
     _folder: DataFolder,
@@ -93,12 +86,25 @@ pub struct Node {
 
 impl Node {
     /// Apps run on the caller's runtime. When this returns, all addresses answer.
-    pub async fn start(options: Options) -> Result<Self> {
+    pub fn start(options: Options) -> LocalBoxFuture<'static, Result<Self>> {
+        // Boxed, so that the code of a request's path is compiled with this crate and not with its caller.
+        Box::pin(Self::start_parts(options))
+    }
+
+    async fn start_parts(options: Options) -> Result<Self> {
+        ensure!(
+            options.https_listen.is_none() || options.config.has_certificates(),
+            "--https-listen needs [[certificates]] or [acme] in the file that --config names"
+        );
+        let certificate_files = Files::read(&options.config.certificates)?;
         let connections = Connections::new(options.config.connections.get(), options.config.request_timeout)?;
         let local_guard =
             options.is_development.then(|| Guard::local(options.api_listen, "--api-listen")).transpose()?;
         let folder = DataFolder::lock(&options.data)?;
         let listener = Listener::bind(options.listen, "--listen")?;
+        let https_listener =
+            options.https_listen.map(|address| Listener::bind(address, "--https-listen")).transpose()?;
+        let https_address = https_listener.as_ref().map(|listener| listener.address);
         let admin_listener = Listener::bind(options.admin_listen, "--admin-listen")?;
         let api_listener = Listener::bind(options.api_listen, "--api-listen")?;
         let mail_listener =
@@ -109,28 +115,31 @@ impl Node {
             options.config.https,
             options.is_development,
         )?
+        .with_https_port(https_address.map(|address| address.port()))
         .in_cluster(options.cluster.is_some());
         let storage = StorageRuntime::new()?;
         let cannot_open = || match options.cluster {
             Some(_) => format!("cannot join the cluster with the data in {}", options.data.display()),
             None => format!("cannot open the data in {}", options.data.display()),
         };
-        let link = Link::default();
         let platform = Arc::new(
-            open_platform(&folder, &storage, &options, addresses, &link).await.with_context(cannot_open)?,
+            open_platform(&folder, &storage, &options, addresses, certificate_files)
+                .await
+                .with_context(cannot_open)?,
         );
         let front_end = FrontEnd::new(platform.clone());
-        link.set(Arc::downgrade(&front_end) as _);
+        platform.link.set(Arc::downgrade(&front_end) as _);
         let (cluster, admin_token_file) = (platform.bigtable.cluster(), folder.admin_token());
         let _announcements = changes::accept_announcements(&platform);
         insist(cluster, || changes::publish_all(&platform)).await.with_context(cannot_open)?;
         let _scaler = Scaler::start(&platform).await;
         insist(cluster, || platform.mail.resume()).await.with_context(cannot_open)?;
-        let (tokens, admin_token) = insist(cluster, || Tokens::open(&platform, &admin_token_file)).await?;
+        let (root, admin_token) = insist(cluster, || RootKey::open(&platform, &admin_token_file)).await?;
+        move_to_first_key(&platform).await;
+        warn_of_exposure(&options);
 
-        let tokens = Arc::new(tokens);
-        let guarded =
-            ClientApi::new(AppsAsProjects::all(&platform), Guard::Token(tokens.clone(), platform.clone()));
+        let doorman = Arc::new(Doorman { root, platform: platform.clone() });
+        let guarded = ClientApi::new(AppsAsProjects::all(&platform), Guard::Token(doorman.clone()));
         let client_api_at =
             |address: SocketAddr| match local_guard.clone().filter(|_| address.ip().is_loopback()) {
                 Some(guard) => ClientApi { guard, ..guarded.clone() },
@@ -138,22 +147,41 @@ impl Node {
             };
         let (address, admin_address, api_address) =
             (listener.address, admin_listener.address, api_listener.address);
-        let serving = front_end.clone();
-        connections
-            .tasks
-            .spawn(listener.serve(connections.clone(), move |client| serving.service_for(client)));
+        for listener in
+            https_listener.map(|listener| listener.with_tls(&platform)).into_iter().chain([listener])
+        {
+            let (serving, share) = (front_end.clone(), 1 + usize::from(https_address.is_some()));
+            let connections =
+                Connections { count_max: connections.count_max.div_ceil(share), ..connections.clone() };
+            connections
+                .tasks
+                .spawn(listener.serve(connections.clone(), move |peer| serving.service_for(peer)));
+        }
         let mail_address = mail_listener.map(|listener| receive_mail(listener, &platform, &connections));
-        let admin = admin::service(platform.clone(), tokens.clone(), client_api_at(admin_address));
-        let admin_connections = Connections { count_max: ADMIN_CONNECTIONS_MAX, ..connections.clone() };
-        connections.tasks.spawn(admin_listener.serve(admin_connections, move |_| admin.clone()));
-        let client_api = client_api_at(api_address);
-        let client_api = service_fn(move |request| client_api.clone().answer(request));
+        let admin = admin::services(doorman, client_api_at(admin_address));
+        let admin_connections = Connections {
+            count_max: ADMIN_CONNECTIONS_MAX,
+            linger_max: ADMIN_CALL_TIME_MAX,
+            ..connections.clone()
+        };
+        connections.tasks.spawn(admin_listener.with_tls(&platform).serve(admin_connections, admin));
+        let (client_api, config) = (client_api_at(api_address), Arc::new(options.config));
+        let client_api_for = move |peer| {
+            let (client_api, exposure) = (client_api.clone(), tls::check_privacy(&config, peer));
+            service_fn(move |request: http::Request<_>| match exposure {
+                Ok(()) => client_api.clone().answer(request).left_future(),
+                Err(cause) => {
+                    ready(Ok(gale_wire::refusal(request.headers(), &Status::permission_denied(cause))))
+                        .right_future()
+                }
+            })
+        };
         let api_connections = Connections {
             count_max: connections.count_max.div_ceil(API_CONNECTIONS_SHARE),
             ..connections.clone()
         };
-        connections.tasks.spawn(api_listener.serve(api_connections, move |_| client_api.clone()));
-        let _janitors = [
+        connections.tasks.spawn(api_listener.with_tls(&platform).serve(api_connections, client_api_for));
+        let _janitors = vec![
             BackgroundTask::spawn(guarded.datastore.keep_sweeping()),
             BackgroundTask::spawn(platform.tables.clone().keep_settling()),
             BackgroundTask::spawn(janitor::keep_unloading(platform.clone())),
@@ -161,12 +189,21 @@ impl Node {
             BackgroundTask::spawn(janitor::keep_deleting_old_mail(platform.clone())),
             BackgroundTask::spawn(janitor::keep_sweeping(platform.clone())),
             BackgroundTask::spawn(janitor::keep_reserve(folder.reserve())),
+            BackgroundTask::spawn(quotas::keep_accounts(platform.clone())),
+            BackgroundTask::spawn(spans::keep_storing(platform.clone())),
+            BackgroundTask::spawn(platform.certificate_files.clone().keep_reloading()),
             BackgroundTask::spawn(changes::keep_following(platform.clone())),
             BackgroundTask::spawn(background::keep_finding_tasks(platform.clone())),
             BackgroundTask::spawn(background::keep_resuming_mail(platform.clone())),
         ];
         Ok(Self {
             address,
+            https_address,
+            has_tls: platform.certificate_files.first().is_some(),
+            admin_url_by_acme: platform
+                .acme
+                .as_ref()
+                .map(|_| format!("https://{}:{}", platform.addresses.domain(), admin_address.port())),
             admin_address,
             api_address,
             mail_address,
@@ -201,12 +238,47 @@ impl Node {
             timeout(time_max, platform.background.drain())
         );
         let _ = timeout(time_max, platform.hosts.close()).await;
+        let _ =
+            timeout(LEAVE_TIME_MAX, async { tokio::join!(quotas::report(platform), spans::store(platform)) })
+                .await;
         if platform.cluster().is_alone() {
             return platform.logs.flush().await;
         }
         // The other nodes, or etcd, may have been stopped first.
         let _ = timeout(LEAVE_TIME_MAX, platform.logs.flush()).await;
         let _ = timeout(LEAVE_TIME_MAX, platform.cluster().leave()).await;
+    }
+}
+
+/// A node on a full disk serves all the same.
+async fn move_to_first_key(platform: &Arc<Platform>) {
+    let reseal = || async {
+        secrets::move_to_first_key(platform).await?;
+        anyhow::Ok(StoredPem::move_to_first_key(platform).await?)
+    };
+    if let Err(error) = insist(platform.cluster(), reseal).await {
+        tracing::warn!("some secrets may still be under an older key: {error}");
+    }
+}
+
+fn warn_of_exposure(options: &Options) {
+    let config = &options.config;
+    for (address, flag) in [(options.admin_listen, "--admin-listen"), (options.api_listen, "--api-listen")] {
+        if !address.ip().is_loopback() && !config.has_certificates() {
+            tracing::warn!(
+                "tokens sent to {flag} {address} cross the network in the clear; add [[certificates]] or [acme] to gale.toml, or keep it on loopback"
+            );
+        }
+    }
+    let proxies = config.trusted_proxies();
+    if config.https
+        && options.https_listen.is_none()
+        && !options.listen.ip().is_loopback()
+        && proxies.iter().all(|range| range.addr().is_loopback())
+    {
+        tracing::warn!(
+            "a proxy on another machine is believed about HTTPS only if `trusted_proxies` names it"
+        );
     }
 }
 
@@ -222,97 +294,4 @@ fn receive_mail(listener: Listener, platform: &Platform, connections: &Connectio
         },
     ));
     address
-}
-
-async fn open_platform(
-    folder: &DataFolder,
-    storage: &StorageRuntime,
-    options: &Options,
-    addresses: Addresses,
-    link: &Link,
-) -> Result<Platform> {
-    let (config, indexes) = (options.config.clone(), folder.indexes()?);
-    let bigtable = storage.open(folder, options, Inventory::in_tree(indexes.chunks)).await?;
-    let cluster = bigtable.cluster();
-    let open_logs = || {
-        let bigtable = bigtable.clone();
-        storage.run(async move { Ok(Arc::new(Logs::open(&bigtable).await?)) })
-    };
-    let logs = insist(cluster, open_logs).await?;
-    let datastore =
-        Arc::new(insist(cluster, || Datastore::open(&bigtable, options.missing_indexes.clone())).await?);
-    let settings = gale_sandbox::Settings {
-        cores: tokio::runtime::Handle::current().metrics().num_workers(),
-        sandboxes: config.sandboxes.get(),
-        app_sandboxes: config.app_sandboxes(),
-        app_queue: config.app_queue,
-        memory_bytes: config.memory_bytes(),
-        app_memory_bytes: config.app_memory_bytes(),
-        compiler: Child {
-            program: options.program.clone(),
-            argument: COMPILE_COMMAND,
-            time_max: config.compile_timeout,
-            memory_bytes_max: config.compile_memory.0,
-        },
-    };
-    let mut exceptions = config.fetch.allow.clone();
-    exceptions.extend(options.is_development.then(Exception::loopback).into_iter().flatten());
-    let outbound_max = OUTBOUND_CONNECTIONS_MAX.min(rlimit::Resource::NOFILE.get_soft()? / 4);
-    let etcd = match &options.cluster {
-        Some(joining) => joining.etcd.addresses().await,
-        None => Vec::new(),
-    };
-    let members = cluster.clone();
-    let cluster_addresses = move || {
-        members.roster().members.iter().map(|member| member.address.ip()).chain(etcd.clone()).collect()
-    };
-    let fetch = Fetch::new(exceptions, cluster_addresses, outbound_max as usize, link.clone());
-    let method = || match config.users.oidc.clone() {
-        _ if options.is_development => Method::Development,
-        Some(provider) => Method::provider(provider, &fetch),
-        None => Method::Passwords,
-    };
-    let clock = bigtable.clock();
-    let open_users =
-        || Users::open(datastore.database(PLATFORM), clock.clone(), method(), config.users.allow.clone());
-    let users = insist(cluster, open_users).await?;
-    let open_mail = || async {
-        anyhow::Ok(
-            Mail::open(&bigtable, config.mail.relay()?, addresses.domain(), logs.clone(), link.clone())
-                .await?,
-        )
-    };
-    let shares = Shares::new(cluster.clone(), config.drain_timeout);
-    Ok(Platform {
-        memcache: match cluster.is_alone() {
-            true => Memcache::new(config.memcache_bytes(), clock.clone()),
-            false => Memcache::in_cluster(config.memcache_bytes(), shares.clone()),
-        },
-        mail: insist(cluster, open_mail).await?.into(),
-        background: Background::new(datastore.clone(), shares.clone(), logs.clone(), link.clone()),
-        blobstore: Blobstore::new(bigtable.gfs().clone(), users.tokens.clone()),
-        tables: Tables::new(bigtable.clone(), datastore.database(PLATFORM)),
-        app_tokens: AppTokens::new(&datastore),
-        _workshop: Workshop::new(cluster.network(), folder.job_runs(), settings.cores, link.clone()),
-        cores: settings.cores,
-        users,
-        images: Images::new(options.program.clone(), settings.cores),
-        fetch,
-        sandboxes: Sandboxes::new(settings, folder.compiled_code(), indexes.compiled_code)?,
-        hosts: Default::default(),
-        view: Default::default(),
-        shares,
-        started: clock.now(),
-        catalog: Catalog::new(&datastore),
-        objects: insist(cluster, || Objects::open(&bigtable)).await?,
-        apps: Apps::default(),
-        unpacked_files: folder.unpacked_files(),
-        publishing: ().into(),
-        cleanup_wanted: Default::default(),
-        config,
-        addresses,
-        bigtable,
-        datastore,
-        logs,
-    })
 }

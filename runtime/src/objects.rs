@@ -7,6 +7,7 @@
 //! ```
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -205,13 +206,24 @@ impl Objects {
 }
 
 impl Object {
+    pub fn size_bytes(&self) -> u64 {
+        match self {
+            Self::Small(contents) => contents.len() as u64,
+            Self::Large(file) => file.size(),
+        }
+    }
+
     /// The range must lie within the object.
-    pub fn stream(self, range: std::ops::Range<u64>) -> impl Stream<Item = Result<Bytes>> + Send {
-        stream::try_unfold((self, range), async |(object, range)| {
+    pub fn stream(self, range: Range<u64>) -> impl Stream<Item = Result<Bytes>> + Send {
+        self.stream_by(range, PIECE_BYTES)
+    }
+
+    pub fn stream_by(self, range: Range<u64>, piece_bytes: u64) -> impl Stream<Item = Result<Bytes>> + Send {
+        stream::try_unfold((self, range), move |(object, range)| async move {
             if range.is_empty() {
                 return Ok(None);
             }
-            let end = range.end.min(range.start + PIECE_BYTES);
+            let end = range.end.min(range.start + piece_bytes);
             let piece = match &object {
                 Self::Small(contents) => contents.slice(range.start as usize..end as usize),
                 Self::Large(file) => file.read(range.start, (end - range.start) as usize).await?,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
@@ -11,7 +11,8 @@ use gale_manifest::Manifest;
 use gale_sandbox::{Code, Files, Program, ProgramSettings};
 use gale_services::jobs::Origin;
 use gale_services::logs::{Event, Level, RequestId, Source};
-use parking_lot::RwLock;
+use gale_services::usage::Tally;
+use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
@@ -41,6 +42,10 @@ pub struct Version {
     pub app: Arc<App>,
     pub record: VersionRecord,
     pub source: Source<'static>,
+    /// Of the requests that came to this node for it.
+    pub tally: Tally<AtomicU64>,
+    /// How much of that is stored.
+    pub reported: Mutex<Tally>,
     loaded: RwLock<Option<Arc<Loaded>>>,
     idle_rounds: AtomicU32,
 }
@@ -74,7 +79,13 @@ impl Loaded {
 impl Version {
     pub fn new(app: Arc<App>, record: VersionRecord) -> Arc<Self> {
         let source = Source { service: record.service.clone().into(), version: record.name.clone().into() };
-        Arc::new(Self { app, record, source, loaded: RwLock::default(), idle_rounds: 0.into() })
+        let (tally, reported, loaded, idle_rounds) = Default::default();
+        Arc::new(Self { app, record, source, tally, reported, loaded, idle_rounds })
+    }
+
+    /// What its own host name has before the domain.
+    pub fn label(&self) -> String {
+        format!("{}-dot-{}-dot-{}", self.record.name, self.record.service, self.app.id)
     }
 
     pub async fn load(&self, platform: &Platform) -> Result<Arc<Loaded>> {
@@ -198,6 +209,12 @@ pub async fn load_code(platform: &Platform, app: &str, component: Digest) -> Res
     platform.sandboxes.load(&component.to_string(), platform.objects.read_all(app, component)).await
 }
 
-pub async fn read_listing(platform: &Platform, app: &str, record: &VersionRecord) -> Result<Listing> {
+/// Of every object that the version needs.
+pub async fn digests_of(platform: &Platform, app: &str, record: &VersionRecord) -> Result<Vec<Digest>> {
+    let files = read_listing(platform, app, record).await?.into_values().map(|file| file.digest);
+    Ok(files.chain(record.component).chain([record.listing]).collect())
+}
+
+async fn read_listing(platform: &Platform, app: &str, record: &VersionRecord) -> Result<Listing> {
     Ok(LISTING_FORMAT.decode(&platform.objects.read_all(app, record.listing).await?)?)
 }

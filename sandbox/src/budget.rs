@@ -12,20 +12,30 @@ use crate::{Failure, Tenant};
 const UNCHARGED_BUFFER_BYTES: usize = 16 << 10;
 
 pub struct Budget {
-    limit_bytes: usize,
+    limit_bytes: AtomicUsize,
     used_bytes: AtomicUsize,
 }
 
 impl Budget {
     pub fn of(limit_bytes: usize) -> Self {
-        Self { limit_bytes, used_bytes: 0.into() }
+        Self { limit_bytes: limit_bytes.into(), used_bytes: 0.into() }
+    }
+
+    /// What is charged already stays so.
+    pub fn set_limit(&self, limit_bytes: usize) {
+        self.limit_bytes.store(limit_bytes, Relaxed);
+    }
+
+    pub fn used_bytes(&self) -> usize {
+        self.used_bytes.load(Relaxed)
     }
 
     /// Calls `make_room` for as long as there is too little and it frees something.
     fn take(&self, bytes: usize, make_room: impl Fn() -> bool) -> bool {
-        let add = |used: usize| used.checked_add(bytes).filter(|&total| total <= self.limit_bytes);
+        let limit_bytes = self.limit_bytes.load(Relaxed);
+        let add = |used: usize| used.checked_add(bytes).filter(|&total| total <= limit_bytes);
         while self.used_bytes.fetch_update(Relaxed, Relaxed, add).is_err() {
-            if bytes > self.limit_bytes || !make_room() {
+            if bytes > limit_bytes || !make_room() {
                 return false;
             }
         }
@@ -36,10 +46,10 @@ impl Budget {
         self.used_bytes.fetch_sub(bytes, Relaxed);
     }
 
-    fn exhausted(&self, whose: &str, key: &str) -> Failure {
-        let limit_mib = self.limit_bytes >> 20;
+    fn exhausted(&self, whose: &str, setting: &str) -> Failure {
+        let limit_mib = self.limit_bytes.load(Relaxed) >> 20;
         Failure::OutOfMemory(format!(
-            "the {whose} has used up its {limit_mib} MiB of memory, which is `{key}` in gale.toml"
+            "the {whose} has used up its {limit_mib} MiB of memory, which is {setting} in gale.toml"
         ))
     }
 }
@@ -59,18 +69,18 @@ impl Charge {
 
     /// Evicts idle sandboxes before it fails.
     pub fn resize(&mut self, bytes: usize) -> Result<(), Failure> {
-        let (app, pool) = (&self.tenant.memory, &self.tenant.pool);
+        let (app, pool) = (&self.tenant.services.memory, &self.tenant.pool);
         if let Some(less) = self.bytes.checked_sub(bytes) {
             app.give_back(less);
             pool.memory.give_back(less);
         } else {
             let more = bytes - self.bytes;
             if !app.take(more, || pool.evict_one(Some(&self.tenant))) {
-                return Err(app.exhausted("app", "app_memory"));
+                return Err(app.exhausted("app", "its quota or else `app_memory`"));
             }
             if !pool.memory.take(more, || pool.evict_one(None)) {
                 app.give_back(more);
-                return Err(pool.memory.exhausted("node", "memory"));
+                return Err(pool.memory.exhausted("node", "`memory`"));
             }
         }
         self.bytes = bytes;

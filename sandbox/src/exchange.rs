@@ -12,6 +12,7 @@ use bytes::Bytes;
 pub(crate) use gale_services::local_apps::Stream;
 use gale_services::logs::{Event, Level, RequestId};
 use gale_services::users::User;
+use gale_trace::{Kind, traced};
 use http::{Response, StatusCode};
 use http_body::Frame;
 use http_body_util::{BodyExt, Either, Full};
@@ -89,7 +90,7 @@ impl Seat {
         let checked = head.and_then(|response| Ok((head::check(&response)?, response)));
         let (bytes_left, response) = checked.inspect_err(|failure| program.log_failure(id, failure))?;
         let bytes_left = if has_body(is_head_request, response.status()) { bytes_left } else { Some(0) };
-        let guest = guest.map(|run| tokio::spawn(run).abort_handle());
+        let guest = guest.map(|run| tokio::spawn(gale_trace::follow(run)).abort_handle());
         Ok(response.map(|stream| {
             Either::Right(GuestBody { stream, cut_short, bytes_left, guest, error: None }.boxed_unsync())
         }))
@@ -103,9 +104,14 @@ impl Seat {
     ) -> Result<Option<Response<Bytes>>, Failure> {
         let (id, deadline, Self { program, instance, arrived, reusable, .. }) =
             (request.id, request.deadline, &mut self);
+        let span = gale_trace::Context::current().begin(Kind::Work, "sandbox");
         let run = pin!(program.run(*instance, *arrived, reusable, request, head, cut_short));
-        let outcome = timeout_at(deadline, take_turns(program, run)).await.unwrap_or(Err(Failure::TimedOut));
-        outcome.inspect_err(|failure| program.log_failure(id, failure))
+        let run = span.context.clone().cover(take_turns(program, run));
+        let outcome = timeout_at(deadline, run).await.unwrap_or(Err(Failure::TimedOut));
+        outcome.inspect_err(|failure| {
+            span.context.fail(failure);
+            program.log_failure(id, failure)
+        })
     }
 }
 
@@ -122,10 +128,11 @@ impl Program {
     ) -> Result<Option<Response<Bytes>>, Failure> {
         let _admission = self.tenant.admit(arrived + QUEUE_WAIT_MAX).await?;
         let _ticking = self.tenant.pool.ticker.keep_ticking();
-        let mut sandbox = match self.instances.take_sandbox(instance) {
-            Some(sandbox) => sandbox,
-            None => Box::pin(self.start_sandbox(instance, request.id)).await?,
-        };
+        let mut sandbox =
+            match self.instances.take_sandbox(instance).filter(|sandbox| sandbox.has_current_secrets()) {
+                Some(sandbox) => sandbox,
+                None => Box::pin(traced("sandbox.start", self.start_sandbox(instance, request.id))).await?,
+            };
         // Declared after the sandbox, so that it is dropped before it.
         let mut guard = CutShortUnlessFinished(Some(cut_short));
         let whole = sandbox.serve(request, head).await?;

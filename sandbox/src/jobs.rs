@@ -42,7 +42,7 @@ impl JobCode for ProgramJobs {
             port.begin();
             start(&self.0, JobRole::Task(port)).await?.run_task(call, orders).await
         });
-        outside_turns(run).await.unwrap_or_else(|failure| match failure {
+        outside_turns(&self.0, run).await.unwrap_or_else(|failure| match failure {
             Failure::Crashed(cause) => Err(Halt::Failed(cause)),
             other => Err(Halt::Passing(other.to_string())),
         })

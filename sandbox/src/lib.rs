@@ -18,10 +18,12 @@ mod program;
 mod sandbox;
 mod sandboxes;
 mod seat;
+mod secrets;
 mod tenant;
 mod ticker;
 mod turns;
 
+pub use budget::Budget;
 pub use compiler::compile_standard_input;
 pub use exchange::{Body, Request, RequestBody, has_body};
 pub use failure::{Failure, LoadError};
@@ -32,4 +34,5 @@ pub use jobs::ProgramJobs;
 pub use program::{Code, Files, Program, ProgramSettings};
 pub use sandboxes::{Sandboxes, Settings};
 pub use seat::{NoSeat, Seat};
+pub use secrets::Secrets;
 pub use tenant::{QUEUE_WAIT_MAX, Services, Tenant};

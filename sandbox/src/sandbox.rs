@@ -77,6 +77,10 @@ impl Sandbox {
         }))
     }
 
+    pub fn has_current_secrets(&self) -> bool {
+        self.store.data().has_current_secrets()
+    }
+
     /// The inner error is the app's refusal.
     pub async fn describe_job(&mut self, call: &Call) -> Result<Result<Description, String>, Failure> {
         let entry = self.job_entry.as_ref().ok_or_else(has_no_jobs)?;

@@ -24,7 +24,6 @@ pub struct Settings {
     /// How many of an app's requests may wait for a sandbox.
     pub app_queue: usize,
     pub memory_bytes: usize,
-    pub app_memory_bytes: usize,
     /// It must call [`compile_standard_input`](crate::compile_standard_input).
     pub compiler: Child,
 }

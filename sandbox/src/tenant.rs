@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use gale_entities::Database;
@@ -23,7 +23,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::budget::Budget;
 use crate::pool::Pool;
-use crate::{Failure, Settings};
+use crate::{Failure, Secrets, Settings};
 
 /// For a seat and a sandbox together, as on App Engine.
 pub const QUEUE_WAIT_MAX: Duration = Duration::from_secs(10);
@@ -41,12 +41,15 @@ pub struct Services {
     pub blobs: Blobs,
     pub jobs: Jobs,
     pub tables: AppTables,
+    pub secrets: Arc<Secrets>,
+    pub memory: Arc<Budget>,
+    /// Its guests add the time for which they have a core.
+    pub computed_nanos: Arc<AtomicU64>,
 }
 
 /// All of an app's versions share one.
 pub struct Tenant {
     pub(crate) pool: Arc<Pool>,
-    pub(crate) memory: Budget,
     pub(crate) services: Services,
     /// A database that nobody holds must start again, which takes a write.
     named_databases: Mutex<HashMap<String, Database>>,
@@ -67,7 +70,6 @@ impl Tenant {
     pub(crate) fn new(pool: Arc<Pool>, settings: &Settings, services: Services) -> Self {
         Self {
             pool,
-            memory: Budget::of(settings.app_memory_bytes),
             services,
             named_databases: Mutex::default(),
             running: Semaphore::new(settings.app_sandboxes as usize),

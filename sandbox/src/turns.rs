@@ -26,13 +26,14 @@ thread_local! {
 }
 
 pub fn take_turns<T>(program: &Program, work: Pin<&mut impl Future<Output = T>>) -> impl Future<Output = T> {
-    take_turns_of(&program.tenant.turns, &program.tenant.pool.ticker, &program.computed_nanos, work)
+    let meters = [&program.computed_nanos, &program.tenant.services.computed_nanos];
+    take_turns_of(&program.tenant.turns, &program.tenant.pool.ticker, meters, work)
 }
 
 async fn take_turns_of<T>(
     turns: &Semaphore,
     ticker: &Ticker,
-    computed_nanos: &AtomicU64,
+    computed_nanos: [&AtomicU64; 2],
     mut work: Pin<&mut impl Future<Output = T>>,
 ) -> T {
     loop {
@@ -40,7 +41,8 @@ async fn take_turns_of<T>(
             let (began, timer) = (ticker.ticks(), Instant::now());
             TICKS_WITHOUT_YIELDING.set(0);
             let outcome = work.as_mut().poll(context);
-            computed_nanos.fetch_add(timer.elapsed().as_nanos() as u64, Relaxed);
+            let nanos = timer.elapsed().as_nanos() as u64;
+            computed_nanos.iter().for_each(|meter| _ = meter.fetch_add(nanos, Relaxed));
             match outcome {
                 Poll::Pending if ticker.ticks() != began => Poll::Ready(None),
                 outcome => outcome.map(Some),
@@ -56,10 +58,15 @@ async fn take_turns_of<T>(
 }
 
 /// For a guest on a thread of its own, which the system schedules.
-pub fn outside_turns<T>(mut work: Pin<&mut impl Future<Output = T>>) -> impl Future<Output = T> {
+pub fn outside_turns<T>(
+    program: &Program,
+    mut work: Pin<&mut impl Future<Output = T>>,
+) -> impl Future<Output = T> {
     poll_fn(move |context| {
         TICKS_WITHOUT_YIELDING.set(0);
-        work.as_mut().poll(context)
+        let (timer, outcome) = (Instant::now(), work.as_mut().poll(context));
+        program.tenant.services.computed_nanos.fetch_add(timer.elapsed().as_nanos() as u64, Relaxed);
+        outcome
     })
 }
 
@@ -94,7 +101,7 @@ mod tests {
                     context.waker().wake_by_ref();
                     if ticker.tick_by_hand() < SLICES { Poll::Pending } else { Poll::Ready(slices) }
                 });
-                take_turns_of(&turns, &ticker, &0.into(), pin!(compute)).await
+                take_turns_of(&turns, &ticker, [&0.into(); 2], pin!(compute)).await
             };
             std::iter::repeat_n((turns, ticker.clone()), guests).map(guest).collect()
         };

@@ -43,6 +43,7 @@ impl From<gale_entities::Error> for Error {
         let code = match error {
             gale_entities::Error::OutcomeUnknown(_) => Code::OutcomeUnknown,
             gale_entities::Error::Damaged(_) => Code::Internal,
+            gale_entities::Error::OverQuota => Code::OverQuota,
             _ => Code::Unavailable,
         };
         code.because(error.to_string())
@@ -84,7 +85,9 @@ pub(crate) fn require(holds: bool, rule: impl FnOnce() -> String) -> Result<()> 
 pub(crate) async fn to_the_end<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
-    tokio::spawn(work).await.unwrap_or_else(|error| Err(Code::OutcomeUnknown.because(error.to_string())))
+    tokio::spawn(gale_trace::follow(work))
+        .await
+        .unwrap_or_else(|error| Err(Code::OutcomeUnknown.because(error.to_string())))
 }
 
 /// Someone's text, cut short and escaped, for a message.

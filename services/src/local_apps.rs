@@ -47,6 +47,8 @@ pub trait LocalApps: Send + Sync {
     /// The most requests that the instances of that target can run at once.
     fn seats_of(&self, app: &str, target: Option<&str>) -> Option<u32>;
 
+    fn is_mail_paused(&self, app: &str) -> bool;
+
     fn work_of(&self, app: &str, owner: OwnerId) -> Option<(Arc<AppQueues>, Arc<AppCron>)>;
 
     fn jobs_of(&self, app: &str, owner: OwnerId) -> Option<Arc<AppJobs>>;
@@ -62,7 +64,7 @@ pub trait LocalApps: Send + Sync {
 
 /// `None` if the answer was cut off. Leaving early would stop an app that answers first and works
 /// afterwards.
-pub(crate) async fn status_at_end(response: Response<Stream>) -> Option<StatusCode> {
+pub async fn status_at_end(response: Response<Stream>) -> Option<StatusCode> {
     let (status, mut body) = (response.status(), response.into_body());
     while let Some(frame) = body.frame().await {
         frame.ok()?;
@@ -80,7 +82,7 @@ impl Link {
     }
 
     /// `None` while the node starts or stops.
-    pub(crate) fn get(&self) -> Option<Arc<dyn LocalApps>> {
+    pub fn get(&self) -> Option<Arc<dyn LocalApps>> {
         self.0.get()?.upgrade()
     }
 

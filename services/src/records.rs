@@ -5,7 +5,7 @@ use gale_entities::{
     Action, Condition, Database, Entity, Filter, Id, Key, More, Mutation, OnConflict, Operator, Query,
     Reader, Result, Value, Versioned,
 };
-use gale_machine::{Format, FormatError, Micros};
+use gale_machine::{Format, Micros};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -65,11 +65,14 @@ impl Records {
     }
 
     pub fn decode<T: DeserializeOwned>(&self, stored: &Versioned) -> Result<T> {
-        let damaged = |error: FormatError| gale_entities::Error::Damaged(error.to_string());
-        match stored.entity.get("record") {
-            Some(Value::Blob(record)) => self.format.decode(record).map_err(damaged),
-            _ => Err(damaged(self.format.damaged())),
-        }
+        decode(self.format, &stored.entity)
+    }
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(format: Format, entity: &Entity) -> Result<T> {
+    match entity.get("record") {
+        Some(Value::Blob(record)) => Ok(format.decode(record)?),
+        _ => Err(format.damaged().into()),
     }
 }
 

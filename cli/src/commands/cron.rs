@@ -139,7 +139,8 @@ fn print_table(jobs: Vec<CronSummary>) -> Result<()> {
     let row = |job: CronSummary| {
         let last =
             job.last_run.map_or(["never".into(), String::new()], |run| [table::time(run.began), run.answer]);
-        let next = job.next_run.map(table::time).unwrap_or_default();
+        let next =
+            if job.is_paused { "paused".into() } else { job.next_run.map(table::time).unwrap_or_default() };
         let next = match (job.is_running, job.failures) {
             (true, _) => "running now".into(),
             (_, 0) => next,

@@ -187,6 +187,6 @@ fn warn_of_unknown_services(dispatch: &str, known: &str) {
     }
 }
 
-fn parse_version(name: &str) -> Result<String, String> {
+pub fn parse_version(name: &str) -> Result<String, String> {
     gale_manifest::check_version(name).map(|()| name.into())
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::Result;
 use futures_util::future::join_all;
 use gale_entities::{IndexDefinition, MissingIndexes};
-use gale_runtime::api::{Deployed, Deployment, IndexPruning};
+use gale_runtime::api::{Deployed, Deployment, IndexPruning, LogQuery};
 use gale_runtime::{Node, Options};
 use tokio::sync::Notify;
 
@@ -19,6 +19,7 @@ use crate::background_yaml::{CRON, DISPATCH, QUEUES};
 use crate::build::build;
 use crate::client::Client;
 use crate::index_yaml::{self, IndexYaml};
+use crate::table;
 use crate::upload::Upload;
 use crate::watch::{self, Snapshot};
 
@@ -57,13 +58,14 @@ pub async fn run(Arguments { dirs, listeners, data }: Arguments) -> Result<()> {
         "For Google's clients: DATASTORE_EMULATOR_HOST={0} BIGTABLE_EMULATOR_HOST={0}",
         node.api_address
     );
+    eprintln!("The console is at http://{}/", node.admin_address);
     if let Some(address) = node.mail_address {
         eprintln!("Mail for ANYONE@{NAME}.localhost arrives at smtp://{address}");
     }
     let loaded = Notify::new();
     let show_log = async {
         loaded.notified().await;
-        logs::follow(&client, NAME, started, false).await
+        logs::follow(&client, NAME, LogQuery { after: started, ..LogQuery::default() }, false).await
     };
     let services = dirs.iter().zip(&folders).map(|(dir, folder)| keep_loading(dir, folder, &client, &loaded));
     let outcome = tokio::select! {
@@ -86,7 +88,10 @@ async fn keep_loading(dir: &Path, folder: &Path, client: &Client, loaded: &Notif
                 println!("Serving at {url} (ready in {:.1} s)", began.elapsed().as_secs_f64());
                 loaded.notify_one();
             }
-            Err(error) => eprintln!("error: {error:#}\nWaiting for a change. What served before still does."),
+            Err(error) => {
+                table::print_error(&error);
+                eprintln!("Waiting for a change. What served before still does.");
+            }
         }
         snapshots.extend(sources.iter().map(|source| Snapshot::of(source)));
         watch::until_changed(snapshots).await;
@@ -135,7 +140,7 @@ fn record_in(file: PathBuf) -> MissingIndexes {
     MissingIndexes::Build(Arc::new(move |index| {
         let _turn = one_at_a_time.lock();
         match index_yaml::add(&file, index) {
-            Ok(true) => eprintln!("Added the index {index} to index.yaml"),
+            Ok(true) => eprintln!("Added the index {} to index.yaml", table::inert(&index.to_string())),
             Ok(false) => (),
             Err(error) => {
                 eprintln!("warning: {error:#}\nAdd this to index.yaml yourself:\n{}", index.to_yaml(""))

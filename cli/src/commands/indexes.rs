@@ -47,7 +47,7 @@ enum Action {
 }
 
 pub async fn run(Arguments { action, app, node }: Arguments) -> Result<()> {
-    let (app, client) = (app.id()?, node.connect()?);
+    let (app, client) = (app.id()?, node.connect_as_anyone()?);
     match action {
         Action::List { json: true } => table::print_json(&client.indexes(&app).await?)?,
         Action::List { json: false } => print_table(&app, client.indexes(&app).await?)?,

@@ -4,15 +4,17 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use gale_runtime::api::Caller;
 
-use crate::client::{Client, NodeArguments, token_from_environment};
+use crate::client::{Client, NodeArguments, is_on_this_machine, token_from_environment};
 use crate::login_file::LoginFile;
+use crate::table;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     node: NodeArguments,
-    /// The node's `admin-token` file [default: GALE_TOKEN, or else a line of standard input]
+    /// A file with the token, such as the node's `admin-token` [default: GALE_TOKEN, or else a line of standard input]
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
 }
@@ -29,11 +31,20 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         !token.trim().is_empty(),
         "no token was given; it is in `admin-token`, in the node's data folder"
     );
-    Client::new(server.clone(), &token)?.apps().await?;
+    if server.starts_with("http:") && !is_on_this_machine(&server.parse()?) {
+        eprintln!(
+            "warning: the token crosses the network in the clear; give the node a certificate, and use https://"
+        );
+    }
+    let caller: Caller = Client::new(server.clone(), &token)?.get("caller").await?;
     let mut saved = LoginFile::read()?;
     saved.tokens.insert(server.clone(), token.trim().into());
     saved.server = Some(server.clone());
-    println!("Logged in to {server}. The token is saved in {}", saved.write()?.display());
+    println!(
+        "Logged in to {server} as {}. The token is saved in {}",
+        table::inert(&caller.name),
+        saved.write()?.display()
+    );
     Ok(())
 }
 

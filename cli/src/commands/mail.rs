@@ -1,12 +1,11 @@
 //! `gale mail`.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use gale_runtime::api::{MAIL_LISTED_MAX, MailMessage, MailQuery, MailSummary};
-use mailparse::{MailHeaderMap, MailParseError, ParsedMail};
+use gale_runtime::api::{MAIL_LISTED_MAX, MailContents, MailMessage, MailPart, MailQuery, MailSummary};
 
 use crate::app_folder::AppArgument;
 use crate::client::NodeArguments;
@@ -53,21 +52,27 @@ enum Action {
 pub async fn run(Arguments { action, app, node }: Arguments) -> Result<()> {
     let (app, client, mut output) = (app.id()?, node.connect_as_anyone()?, std::io::stdout());
     match action {
-        Action::List { limit, json } => match client.mail(&app, MailQuery { limit: limit as usize }).await? {
-            all if json => table::print_json(&all)?,
-            all if all.is_empty() => eprintln!("The app has no mail."),
-            all => print_table(all)?,
-        },
+        Action::List { limit, json } => {
+            match client.mail(&app, MailQuery { limit: Some(limit as usize) }).await? {
+                all if json => table::print_json(&all)?,
+                all if all.is_empty() => eprintln!("The app has no mail."),
+                all => print_table(all)?,
+            }
+        }
         Action::Retry { id } => {
             client.retry_mail(&app, &id).await?;
             println!("Trying {id} again");
         }
         Action::Show { id, raw: wants_raw } => {
-            let MailMessage { summary, raw } = client.mail_message(&app, &id).await?;
+            let MailMessage { summary, raw, contents } = client.mail_message(&app, &id).await?;
             let raw = raw.map(|raw| BASE64_STANDARD.decode(raw)).transpose()?;
+            ensure!(
+                !wants_raw || !output.is_terminal(),
+                "--raw prints the sender's bytes as they are, so send it to a file or a pipe"
+            );
             match wants_raw {
                 true => output.write_all(&raw.context(GONE.to_lowercase())?)?,
-                false => describe(&summary, raw.as_deref())
+                false => describe(&summary, raw.is_some(), contents)
                     .iter()
                     .try_for_each(|line| writeln!(output, "{}", inert(line)))?,
             }
@@ -96,42 +101,27 @@ fn print_table(all: Vec<MailSummary>) -> Result<()> {
     Ok(table::print([heading].into_iter().chain(all.into_iter().map(row)))?)
 }
 
-fn describe(summary: &MailSummary, raw: Option<&[u8]>) -> Vec<String> {
+fn describe(summary: &MailSummary, is_stored: bool, contents: Option<MailContents>) -> Vec<String> {
     let mut lines = Vec::new();
     for recipient in &summary.recipients {
         let cause = recipient.cause.as_ref().map(|cause| format!(" ({cause})")).unwrap_or_default();
         lines.push(format!("{}: {}{cause}", recipient.address, recipient.status));
     }
     lines.push(String::new());
-    let Some(message) =
-        raw.filter(|_| summary.kind != "bounce").and_then(|raw| mailparse::parse_mail(raw).ok())
-    else {
+    let Some(MailContents { headers, parts }) = contents else {
         lines.push(format!("Subject: {}", summary.subject));
-        lines.push(if raw.is_some() { "--raw shows what the app is sent".into() } else { GONE.into() });
+        lines.push(if is_stored { "--raw shows what the app is sent".into() } else { GONE.into() });
         return lines;
     };
-    for name in ["From", "To", "Cc", "Reply-To", "Subject"] {
-        lines.extend(message.headers.get_first_value(name).map(|value| format!("{name}: {value}")));
-    }
-    for part in message.parts().filter(|part| part.subparts.is_empty()) {
+    lines.extend(headers.iter().map(|(name, value)| format!("{name}: {value}")));
+    for MailPart { media_type, filename, size_bytes, text } in parts {
         lines.push(String::new());
-        match part.get_content_disposition().params.get("filename") {
-            None if part.ctype.mimetype.starts_with("text/") => {
-                lines.extend(text_of(part).unwrap_or_default().lines().map(|line| line.replace('\t', "    ")))
-            }
-            name => {
-                let size = part.get_body_raw().map_or(0, |contents| contents.len());
-                lines.push(format!("Attachment: {} ({size} bytes)", name.unwrap_or(&part.ctype.mimetype)))
+        match text {
+            Some(text) => lines.extend(text.lines().map(|line| line.replace('\t', "    "))),
+            None => {
+                lines.push(format!("Attachment: {} ({size_bytes} bytes)", filename.unwrap_or(media_type)))
             }
         }
     }
     lines
-}
-
-/// Text that names no charset is ASCII by the standard, and UTF-8 in practice.
-fn text_of(part: &ParsedMail) -> Result<String, MailParseError> {
-    match part.ctype.charset.eq_ignore_ascii_case("us-ascii") {
-        true => part.get_body_raw().map(|raw| String::from_utf8_lossy(&raw).into()),
-        false => part.get_body(),
-    }
 }

@@ -1,6 +1,8 @@
 //! One module for each command.
 
 pub mod apps;
+pub mod audit;
+pub mod backup;
 pub mod bigtable;
 pub mod chubby;
 pub mod cluster;
@@ -8,6 +10,7 @@ pub mod cron;
 pub mod datastore;
 pub mod deploy;
 pub mod dev;
+pub mod domains;
 pub mod emulator;
 pub mod gfs;
 pub mod indexes;
@@ -17,7 +20,13 @@ pub mod login;
 pub mod logs;
 pub mod mail;
 pub mod new;
+pub mod pause;
 pub mod queues;
+pub mod quotas;
+pub mod secrets;
 pub mod serve;
 pub mod tokens;
+pub mod traces;
+pub mod traffic;
 pub mod users;
+pub mod versions;

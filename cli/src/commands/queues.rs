@@ -78,7 +78,9 @@ pub async fn run(Arguments { action, app, node }: Arguments) -> Result<()> {
             queues => print_queues(queues)?,
         },
         Action::List { queue: Some(queue), failed, limit, json } => {
-            match client.tasks(&app, &queue, TaskQuery { only_failed: failed, limit: limit as usize }).await?
+            match client
+                .tasks(&app, &queue, TaskQuery { only_failed: failed, limit: Some(limit as usize) })
+                .await?
             {
                 tasks if json => table::print_json(&tasks)?,
                 tasks if tasks.is_empty() => {

@@ -17,10 +17,13 @@ pub struct Arguments {
     data: PathBuf,
     #[command(flatten)]
     listeners: Listeners,
+    /// Where apps answer over TLS, with the certificates that gale.toml sets up [default: nowhere]
+    #[arg(long, value_name = "ADDRESS", value_parser = parse_address)]
+    https_listen: Option<SocketAddr>,
     /// Apps answer at APP.NAME
     #[arg(long, value_name = "NAME", default_value = "localhost")]
     domain: String,
-    /// A gale.toml with the node's limits, mail relay and sign-in provider
+    /// A gale.toml with the node's limits, certificates, mail relay and sign-in provider
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]
@@ -46,7 +49,7 @@ pub struct Listeners {
     /// Where apps answer
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080", value_parser = parse_address)]
     listen: SocketAddr,
-    /// Where the admin API answers
+    /// Where the admin API and the console answer
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8000", value_parser = parse_address)]
     admin_listen: SocketAddr,
     /// Where Google's Datastore clients reach the apps' data
@@ -60,7 +63,9 @@ pub struct Listeners {
 /// Ctrl-C, or a service manager's request to stop.
 pub struct StopSignals([Signal; 2]);
 
-pub async fn run(Arguments { data, listeners, domain, config, cluster }: Arguments) -> Result<()> {
+pub async fn run(
+    Arguments { data, listeners, https_listen, domain, config, cluster }: Arguments,
+) -> Result<()> {
     let config = config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
     let mut signals = StopSignals::catch()?;
     let cluster = cluster.map(|ClusterArguments { etcd, node_listen, cluster_key }| Joining {
@@ -68,16 +73,28 @@ pub async fn run(Arguments { data, listeners, domain, config, cluster }: Argumen
         node_listen,
         key_file: cluster_key,
     });
-    let options = Options { domain: domain.clone(), config, cluster, ..listeners.with_data(data)? };
+    let options =
+        Options { domain: domain.clone(), https_listen, config, cluster, ..listeners.with_data(data)? };
     let node = tokio::select! {
         node = Node::start(options) => node?,
         () = signals.next() => return Ok(()),
     };
     println!("Apps:  http://{}, as {}", node.address, node.url_of("APP"));
-    println!("Admin: http://{}, with the token in {}", node.admin_address, node.admin_token_file.display());
-    println!("API:   http://{}, for Google's Datastore clients, with the same token", node.api_address);
+    let scheme = if node.has_tls { "https" } else { "http" };
+    println!(
+        "Admin: {scheme}://{}, with the token in {}",
+        node.admin_address,
+        node.admin_token_file.display()
+    );
+    println!("API:   {scheme}://{}, for Google's Datastore clients, with the same token", node.api_address);
     if let Some(address) = node.mail_address {
         println!("Mail:  smtp://{address}, for ANYONE@APP.{domain}");
+    }
+    if let Some(address) = node.https_address {
+        println!("HTTPS: https://{address}, for apps");
+    }
+    if let Some(url) = &node.admin_url_by_acme {
+        println!("Other machines reach the admin address as {url}");
     }
     if let Some(uri) = &node.redirect_uri {
         println!("The sign-in provider must allow the redirect URI {uri}");
@@ -96,6 +113,7 @@ impl Listeners {
         Ok(Options {
             data,
             listen: self.listen,
+            https_listen: None,
             admin_listen: self.admin_listen,
             api_listen: self.api_listen,
             mail_listen: self.mail_listen,

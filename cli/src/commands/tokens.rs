@@ -1,13 +1,14 @@
 //! `gale tokens`.
 
-use anyhow::Result;
-use gale_runtime::api::{NewToken, TokenGrant, TokenSummary};
+use anyhow::{Result, ensure};
+use gale_runtime::api::{Grant, NewToken, Revoked, Role, TokenRequest, TokenSummary};
 use gale_services::tables::{Rights, Scope};
+use jiff::Timestamp;
 use reqwest::Method;
 
-use crate::app_folder::AppArgument;
+use crate::app_folder::{AppArgument, parse_app_id};
 use crate::client::{ANSWER_TIME_MAX, NodeArguments};
-use crate::table;
+use crate::{table, words};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,83 +25,108 @@ pub struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Print a new token. With no rights named, it has all of them, for this app's data alone
-    Create {
-        /// It may read this table or family. `*` is any table. Repeat it for more
-        #[arg(long, value_name = "TABLE[:FAMILY]")]
-        read: Vec<Scope>,
-        /// It may write to this table or family. `*` is any table. Repeat it for more
-        #[arg(long, value_name = "TABLE[:FAMILY]")]
-        write: Vec<Scope>,
-        /// It may create, alter and drop tables
-        #[arg(long)]
-        admin: bool,
-        /// It may read and write the app's Datastore
-        #[arg(long)]
-        datastore: bool,
-        /// What it is for, which `list` shows
-        #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
-        note: String,
-    },
-    /// List the app's tokens, without their secrets
+    /// Print a new token. With no role or rights named, it may do anything to this app's data, and nothing else
+    Create(Wish),
+    /// List the tokens that you manage, without their secrets. With --app, only that app's
     List,
     /// End a token. When this returns, no node takes it
-    Revoke { id: String },
+    Revoke {
+        /// Or the token itself
+        id: String,
+    },
+}
+
+#[derive(clap::Args)]
+struct Wish {
+    /// Who or what will hold it, which the audit log shows
+    #[arg(long, alias = "note", value_name = "TEXT", default_value = "", hide_default_value = true)]
+    name: String,
+    /// Its role in the app. With --all-apps it may also be admin
+    #[arg(long, value_name = "viewer|deployer|owner", value_parser = words::parse::<Role>)]
+    role: Option<Role>,
+    /// Give it that role in every app, and in those to come
+    #[arg(long, conflicts_with = "app")]
+    all_apps: bool,
+    /// A role in another app. Repeat it for more
+    #[arg(long, value_name = "APP=ROLE", value_parser = parse_grant)]
+    grant: Vec<(String, Role)>,
+    /// When it stops working, such as 90d or 2030-01-31 [default: never]
+    #[arg(long, value_name = "TIME", value_parser = words::future_time)]
+    expires: Option<Timestamp>,
+    /// It may read this table or family. `*` is any table. Repeat it for more
+    #[arg(long, value_name = "TABLE[:FAMILY]", conflicts_with = "all_apps")]
+    read: Vec<Scope>,
+    /// It may write to this table or family. `*` is any table. Repeat it for more
+    #[arg(long, value_name = "TABLE[:FAMILY]", conflicts_with = "all_apps")]
+    write: Vec<Scope>,
+    /// It may create, alter and drop tables
+    #[arg(long, conflicts_with = "all_apps")]
+    admin: bool,
+    /// It may read and write the app's Datastore
+    #[arg(long, conflicts_with = "all_apps")]
+    datastore: bool,
 }
 
 pub async fn run(Arguments { action, app, node, json }: Arguments) -> Result<()> {
-    let (app, client) = (app.id()?, node.connect()?);
-    let request = |method, rest: &str| {
-        client.request(method, &format!("apps/{app}/tokens{rest}")).timeout(ANSWER_TIME_MAX)
-    };
+    let client = node.connect()?;
     match action {
-        Action::Create { read, write, admin, datastore, note } => {
-            let grant = match (Rights { read, write, admin }) {
-                tables if tables == Rights::default() && !datastore => {
-                    TokenGrant { note, datastore: true, tables: Rights::all() }
-                }
-                tables => TokenGrant { note, datastore, tables },
-            };
-            let made: NewToken = client.send(request(Method::POST, "").json(&grant)).await?;
+        Action::Create(wish) => {
+            let request = client.request(Method::POST, "tokens").json(&wish.into_request(app)?);
+            let made: NewToken = client.send(request.timeout(ANSWER_TIME_MAX)).await?;
             if json {
                 return table::print_json(&made);
             }
             println!("{}", made.token);
-            eprintln!(
-                "The token {} for {app} has: {}. It is not shown again.",
-                made.summary.id,
-                rights_of(&grant)
-            );
+            eprintln!("The token {} has: {}. It is not shown again.", made.summary.id, made.summary.rights());
         }
-        Action::List => match client.send::<Vec<TokenSummary>>(request(Method::GET, "")).await? {
-            tokens if json => table::print_json(&tokens)?,
-            tokens if tokens.is_empty() => eprintln!("{app} has no tokens. `gale tokens create` makes one."),
-            tokens => {
-                let row =
-                    |it: TokenSummary| [it.id, table::time(it.created), rights_of(&it.grant), it.grant.note];
-                let heading = ["ID", "CREATED", "RIGHTS", "NOTE"].map(String::from);
-                table::print([heading].into_iter().chain(tokens.into_iter().map(row)))?;
-            }
-        },
+        Action::List => {
+            let (mut tokens, only): (Vec<TokenSummary>, _) = (client.get("tokens").await?, app.app);
+            tokens.retain(|token| {
+                only.as_ref().is_none_or(|app| token.grants.iter().any(|grant| grant.app == *app))
+            });
+            let row = |it: TokenSummary| {
+                let (rights, expires) = (it.rights(), it.expires.map_or("never".into(), table::time));
+                [it.id, it.name, rights, table::time(it.created), expires]
+            };
+            let none = "There are no tokens that you manage. `gale tokens create` makes one.";
+            table::list(tokens, json, none, ["ID", "NAME", "RIGHTS", "CREATED", "EXPIRES"], row)?;
+        }
         Action::Revoke { id } => {
-            // Not repeated, since it may be the token itself.
+            let id = id.strip_prefix("gale_").and_then(|rest| rest.split('_').next()).unwrap_or(&id);
+            // Not repeated, since it may be a token all the same.
             let is_id = !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-            anyhow::ensure!(is_id, "that is not a token's id; `gale tokens list` shows them");
-            client.send::<()>(request(Method::DELETE, &format!("/{id}"))).await?;
-            println!("Revoked {id}");
+            ensure!(is_id, "that is not a token's id; `gale tokens list` shows them");
+            match client.send(client.request(Method::DELETE, &format!("tokens/{id}"))).await? {
+                Revoked { has_other_rights: false } => println!("Revoked {id}"),
+                Revoked { has_other_rights: true } => {
+                    println!("Revoked {id} in your apps. It keeps its rights in others")
+                }
+            }
         }
     }
     Ok(())
 }
 
-fn rights_of(TokenGrant { datastore, tables, .. }: &TokenGrant) -> String {
-    let scopes = [("read", &tables.read), ("write", &tables.write)];
-    let scopes = scopes
-        .into_iter()
-        .flat_map(|(verb, scopes)| scopes.iter().map(move |scope| format!("{verb} {scope}")));
-    let flags = [(tables.admin, "admin"), (*datastore, "datastore")];
-    scopes
-        .chain(flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, name)| name.into()))
-        .collect::<Vec<_>>()
-        .join(", ")
+impl Wish {
+    fn into_request(self, app: AppArgument) -> Result<TokenRequest> {
+        let Self { name, role, all_apps, grant, expires, read, write, admin, datastore } = self;
+        ensure!(!all_apps || role.is_some(), "with --all-apps, give a --role");
+        let of_role =
+            |(app, role)| Grant { app, role: Some(role), datastore: false, tables: Rights::default() };
+        let (mut grants, tables): (Vec<_>, _) =
+            (grant.into_iter().map(of_role).collect(), Rights { read, write, admin });
+        let names_rights = role.is_some() || datastore || tables != Rights::default();
+        let all_apps = all_apps || (role == Some(Role::Admin) && app.app.is_none());
+        if !all_apps && names_rights {
+            grants.push(Grant { app: app.id()?, role, datastore, tables });
+        } else if !all_apps && (grants.is_empty() || app.app.is_some()) {
+            grants.push(Grant { app: app.id()?, role, datastore: true, tables: Rights::all() });
+        }
+        Ok(TokenRequest { name, expires, all_apps: role.filter(|_| all_apps), grants })
+    }
+}
+
+fn parse_grant(typed: &str) -> Result<(String, Role), String> {
+    let (app, role) = typed.split_once(['=', ':']).ok_or("write an app and a role, such as shop=viewer")?;
+    Ok((parse_app_id(app)?, words::parse(role)?))
 }

@@ -55,6 +55,7 @@ async fn start_on(disk: &SimulatedDisk, data: &Path) -> (gale_runtime::Node, Rem
         cluster: None,
         data: data.into(),
         listen: ([127, 0, 0, 1], 0).into(),
+        https_listen: None,
         admin_listen: ([127, 0, 0, 1], 0).into(),
         api_listen: ([127, 0, 0, 1], 0).into(),
         domain: "localhost".into(),

@@ -181,9 +181,10 @@ async fn apps_call_each_other_with_no_network_and_are_named_only_if_they_ask() {
         heard(json!({"headers": {"x-appengine-inbound-appid": "bank", "x-appengine-user-email": "bank"}}))
             .await;
     assert!(!forged.contains("bank"), "{forged}");
+    // Its answer begins long before the body has all gone.
     assert_eq!(
-        fetch(&node, json!({"url": node.url("other/echo"), "post_bytes": 200_000})).await["text"],
-        "200000 bytes"
+        fetch(&node, json!({"url": node.url("other/echo"), "post_bytes": 3_000_000})).await["text"],
+        "3000000 bytes"
     );
     assert_eq!(
         fetch(&node, json!({"url": node.url("other/_ah/mail/a@b"), "post_bytes": 1})).await["status"],

@@ -64,7 +64,7 @@ async fn a_bad_message_is_a_typed_error_and_is_not_stored() {
 
 #[tokio::test]
 async fn senders_and_the_quota_are_each_apps_own_and_outlast_a_restart() {
-    let config = "[apps.app]\nsenders = ['shop@a.example', 'b.example']\ndaily_mail_quota = 4\n[apps.other]\nsenders = ['c.example']";
+    let config = "[quotas]\nmail = 4\n[apps.app]\nsenders = ['shop@a.example', 'b.example']\n[apps.other]\nsenders = ['c.example']";
     let node = Node::serving(config, App::of("probe", "")).await;
     for from in ["boss@a.example", "a@c.example", "a@other.localhost"] {
         assert_has(node.send_mail(letter("from", json!(from))).await.unwrap_err(), "NotAllowed");

@@ -1,5 +1,6 @@
 //! The real binary and real guests, end to end.
 
+mod backups;
 mod bigtable_api;
 mod bigtable_shell;
 mod blobs;
@@ -20,9 +21,12 @@ mod jobs;
 mod jobs_on_entities;
 mod mail;
 mod memcache;
+mod quotas;
+mod releases;
 mod scaling;
 mod sdk;
 mod search;
+mod secrets;
 mod services;
 mod standup;
 mod static_files;
@@ -30,5 +34,7 @@ mod static_files;
 mod support;
 mod tables;
 mod tasks;
+mod teams;
+mod telemetry;
 mod tokens;
 mod users;

@@ -97,15 +97,13 @@ async fn a_token_is_for_one_apps_data_and_ends_when_it_is_revoked_or_the_app_is_
         assert_eq!(code(api.of(project).tables().await.create("t", &[]).await), PermissionDenied);
         assert_has(api.of(project).gql("SELECT *").await.unwrap_err(), "not for the app");
     }
-    for line in ["apps list", "tokens create --app app", "logs --app app"] {
-        let mut command = node.command(&Vec::from_iter(line.split(' ')));
-        assert_has(
-            run(command.env("GALE_TOKEN", api.token.as_ref().unwrap())).await.unwrap_err(),
-            "only for an app's data",
-        );
+    let holder = Remote { token: api.token.clone().unwrap(), ..node.remote.clone() };
+    assert_eq!(holder.ask("apps").await, Value::Array(vec![]));
+    for line in ["tokens create", "logs"] {
+        assert_has(holder.gale(line).await.unwrap_err(), "needs the role");
     }
     let listed = node.gale("tokens list").await.unwrap();
-    assert!(listed.contains(&id) && listed.contains("read *, write *, admin, datastore  ci"), "{listed}");
+    assert_has(listed, &format!("{id}  ci    read *, write *, manage tables, datastore in app"));
 
     let read = async |api: &Api| {
         let tables = api.tables().await;

@@ -3,12 +3,14 @@
 // Each test binary uses a part of this.
 #![allow(dead_code)]
 
+pub mod admin;
 pub mod background;
 pub mod bigtable;
 pub mod datastore;
 pub mod instances;
 pub mod jobs;
 pub mod services;
+pub mod traffic;
 pub mod visitor;
 
 use std::fs;
@@ -233,6 +235,10 @@ impl Node {
 
     /// `home` has the `gale.toml`, and gets the data folder. The node trusts its `ca.pem`.
     pub async fn start_in(home: TempDir) -> Self {
+        Self::start_with(home, &[]).await
+    }
+
+    pub async fn start_with(home: TempDir, flags: &[&str]) -> Self {
         let mut command = gale(home.path());
         command.args([
             "serve",
@@ -249,7 +255,7 @@ impl Node {
             "--mail-listen",
             "0",
         ]);
-        command.env("SSL_CERT_FILE", home.path().join("ca.pem")).env_remove("SSL_CERT_DIR");
+        command.args(flags).env("SSL_CERT_FILE", home.path().join("ca.pem")).env_remove("SSL_CERT_DIR");
         let mut process = command.current_dir(home.path()).stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(process.stdout.as_mut().unwrap()).lines();
         let mut next_address = async || {

@@ -1,5 +1,6 @@
 use std::process::Stdio;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
@@ -21,6 +22,10 @@ async fn post(url: &str, body: Value) -> Value {
 
 impl Browser {
     pub async fn open() -> Self {
+        Self::open_with(&[]).await
+    }
+
+    pub async fn open_with(more_flags: &[&str]) -> Self {
         let mut driver = Command::new("chromedriver")
             .arg("--port=0")
             .stdout(Stdio::piped())
@@ -42,7 +47,13 @@ impl Browser {
             "--no-first-run",
             "--disable-background-networking",
         ];
-        flags.extend(["--disable-component-update", "--disable-sync", "--no-proxy-server"]);
+        flags.extend([
+            "--disable-component-update",
+            "--disable-sync",
+            "--no-proxy-server",
+            "--window-size=1360,960",
+        ]);
+        flags.extend(more_flags);
         flags.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
         let mut browser = Self { session_url: format!("http://127.0.0.1:{port}/session"), driver };
         let session = post(
@@ -70,6 +81,35 @@ impl Browser {
         self.act(selector, "click", json!({})).await;
     }
 
+    /// The first button with this label that is not behind a dialog.
+    pub async fn click_on(&self, label: &str) {
+        let buttons = "[...(document.querySelector('dialog') ?? document).querySelectorAll('button')]";
+        let button =
+            self.evaluate(&format!("{buttons}.find((it) => it.innerText === {})", json!(label))).await;
+        self.act_on(&button, "click", json!({})).await;
+    }
+
+    /// The keys go to whatever has the focus.
+    pub async fn press(&self, keys: &str) {
+        let strokes =
+            keys.chars().flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key})));
+        self.command(
+            "actions",
+            json!({"actions": [{"type": "key", "id": "keys", "actions": Vec::from_iter(strokes)}]}),
+        )
+        .await;
+    }
+
+    /// In the folder that `GALE_SCREENSHOTS` names, if it is set.
+    pub async fn keep_picture(&self, name: &str) {
+        let Some(folder) = std::env::var_os("GALE_SCREENSHOTS") else { return };
+        let response =
+            http().build().unwrap().get(format!("{}/screenshot", self.session_url)).send().await.unwrap();
+        let picture =
+            BASE64_STANDARD.decode(response.json::<Value>().await.unwrap()["value"].as_str().unwrap());
+        std::fs::write(std::path::Path::new(&folder).join(format!("{name}.png")), picture.unwrap()).unwrap();
+    }
+
     pub async fn until_shown(&self, text: &str) {
         let shows =
             async || self.evaluate("document.body?.innerText").await.as_str()?.contains(text).then_some(());
@@ -78,6 +118,10 @@ impl Browser {
 
     async fn act(&self, selector: &str, action: &str, body: Value) {
         let element = self.command("element", json!({"using": "css selector", "value": selector})).await;
+        self.act_on(&element, action, body).await;
+    }
+
+    async fn act_on(&self, element: &Value, action: &str, body: Value) {
         let id = element.as_object().unwrap().values().next().unwrap().as_str().unwrap();
         self.command(&format!("element/{id}/{action}"), body).await;
     }

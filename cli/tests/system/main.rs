@@ -2,9 +2,12 @@
 
 mod browser;
 mod cluster;
+mod collector;
+mod console;
 mod full_disk;
 mod gallery;
 mod google_client;
+mod https;
 mod memcached;
 mod peers;
 mod provider;

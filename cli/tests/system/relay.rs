@@ -158,3 +158,25 @@ print(list(smtplib.SMTP(sys.argv[1], local_hostname='test').send_message(mail)))
     let expected = json!({"address": "in@app.localhost", "from": "Grün, Zoë", "subject": "東京", "text": ".\nGrüße\n", "files": [["é.png", 5_000_000]]});
     assert_eq!(node.until_received(1).await, [expected]);
 }
+
+#[tokio::test]
+async fn paused_mail_waits_while_another_apps_goes() {
+    let port = free_port();
+    let node = Node::serving(&config(port, "tls = 'none'"), App::of("probe", "")).await;
+    node.deploy("other", &App::of("probe", ""), &[]).await.unwrap();
+    let mut relay = relay(&node, port, "none").await;
+    node.gale("pause mail").await.unwrap();
+    for app in ["app", "other", "other"] {
+        node.post_json(
+            &format!("{app}/mail/send"),
+            json!({"to": ["zoe@a.example"], "subject": "Hello", "text": "Hello"}),
+        )
+        .await;
+    }
+    for _ in 0..2 {
+        assert_eq!(next_message(&mut relay).await["from"], "noreply@other.localhost");
+    }
+    assert_eq!(node.mail_list().await[0]["attempts"], 0);
+    node.gale("resume").await.unwrap();
+    assert_eq!(next_message(&mut relay).await["from"], "noreply@app.localhost");
+}

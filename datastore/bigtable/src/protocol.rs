@@ -7,7 +7,9 @@ use gale_network::service;
 use serde::{Deserialize, Serialize};
 
 use crate::record::{Expected, TabletRecord};
-use crate::wide::{Conditional, Modification, Portion, PortionRead, Row, RowChange};
+use crate::wide::{
+    Bookmark, Captured, Conditional, Modification, Part, Portion, PortionRead, Row, RowChange,
+};
 use crate::{Cell, Error, Page, RowRange, Schema};
 
 /// Says that a batch is from the server that held `home` under this generation of its tablet.
@@ -63,7 +65,7 @@ pub struct TabletStatus {
 pub struct ServerStatus {
     pub tenure: TenureId,
     pub tablets: Vec<TabletStatus>,
-    /// SSTables that a record may come to name.
+    /// SSTables that a record may come to name, or that a still reads.
     pub unpublished: Vec<u64>,
 }
 
@@ -92,6 +94,17 @@ service! {
         async fn check_and_mutate(&self, place: Place, conditional: Conditional) -> bool;
 
         async fn modify(&self, place: Place, modifications: Vec<Modification>) -> Row;
+
+        /// Holds up the tablet's writes until `let_writes_go`.
+        async fn capture(&self, place: Place, still: u64) -> Captured;
+
+        async fn let_writes_go(&self, still: u64) -> ();
+
+        async fn read_capture(&self, still: u64, number: usize, rows: RowRange, start: Bookmark) -> Part;
+
+        async fn measure(&self, place: Place, start: Bookmark) -> (u64, Option<Bookmark>);
+
+        async fn keep_captures(&self, still: u64, is_wanted: bool) -> ();
 
         async fn survey(&self, place: Place) -> Survey;
 

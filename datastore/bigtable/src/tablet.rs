@@ -25,6 +25,8 @@ pub struct Tablet {
     pub table: String,
     pub rows: RowRange,
     pub generation: u64,
+    /// The SSTables that it was loaded with, which a still on its last server may be reading.
+    pub inherited: Vec<u64>,
     pub layers: watch::Sender<Arc<Layers>>,
     /// Readers ignore later cells, which belong to a batch that is only partly applied.
     visible_through: AtomicU64,
@@ -120,6 +122,7 @@ impl Tablet {
             table: record.schema.name.clone(),
             rows: record.rows.clone(),
             generation: record.generation,
+            inherited: record.sstables.clone(),
             layers: watch::Sender::new(Arc::new(layers)),
             visible_through: record.flushed_through.into(),
             is_stopped: false.into(),

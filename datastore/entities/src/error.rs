@@ -26,6 +26,10 @@ pub enum Error {
     IndexNotReady(IndexDefinition, String),
     #[error("the disk is full")]
     DiskFull,
+    #[error(
+        "the app has used up its storage quota; it may still read and delete, and `gale quotas` shows its use"
+    )]
+    OverQuota,
     /// Try again later.
     #[error("storage is unavailable: {0}")]
     Unavailable(String),

@@ -6,6 +6,7 @@
 mod client;
 mod coordinator;
 mod error;
+mod gate;
 mod gql;
 mod index;
 mod key;
@@ -26,8 +27,11 @@ mod value;
 mod view;
 mod write;
 
-pub use client::{Database, Datastore, IndexState, IndexStatus, Indexes, Reader, Transaction};
+pub use client::{
+    Database, Datastore, IndexState, IndexStatus, Indexes, Pages, Reader, SpentIds, Transaction,
+};
 pub use error::{Error, Result};
+pub use gate::Gate;
 pub use gql::{Binding, Gql, Statement};
 pub use index::{IndexDefinition, MissingIndexes};
 pub use key::{Element, Id, KEY_PROPERTY, Key};

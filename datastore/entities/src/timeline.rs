@@ -56,15 +56,17 @@ impl Timeline {
     }
 
     /// Later reads wait for this commit, so [`finish`](Self::finish) must follow.
-    pub fn stamp(&self, now: Micros) -> Stamp {
-        let mut state = self.state.lock();
-        let timestamp = now.max(state.issued_through + 1);
-        state.issued_through = timestamp;
-        state.pending.insert(timestamp);
-        Stamp {
-            timestamp,
-            new_ceiling: (timestamp > state.durable_ceiling).then_some(timestamp + CEILING_LEAD),
-        }
+    /// It has one timestamp in all its databases, so that no backup parts a task from its transaction.
+    /// That of the services must come last, since they are locked in this order.
+    pub fn stamp<const N: usize>(timelines: [&Self; N], now: Micros) -> [Stamp; N] {
+        let states = timelines.map(|timeline| timeline.state.lock());
+        let timestamp = states.iter().fold(now, |time, state| time.max(state.issued_through + 1));
+        states.map(|mut state| {
+            state.issued_through = timestamp;
+            state.pending.insert(timestamp);
+            let new_ceiling = (timestamp > state.durable_ceiling).then_some(timestamp + CEILING_LEAD);
+            Stamp { timestamp, new_ceiling }
+        })
     }
 
     /// Its writer is answered before it is visible, so from now on reads wait for its fate.

@@ -100,7 +100,7 @@ impl FileWriter {
         let appends = open.sites.iter().map(|site| {
             site.ask(network, |server| server.append(open.handle, open.length, piece.clone(), self.urgency))
         });
-        let outcomes = join_all(appends).await;
+        let outcomes = gale_trace::traced("gfs.append", join_all(appends)).await;
         // With no other disk to go to, a new chunk would not help.
         if network.is_alone() && outcomes == [Err(Error::DiskFull)] {
             self.tail = Tail::Open(open);

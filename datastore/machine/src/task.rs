@@ -29,7 +29,7 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
 
 /// For steps that must not stop halfway when their caller leaves.
 pub async fn uninterrupted<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
-    outcome_of(tokio::spawn(work)).await
+    outcome_of(tokio::spawn(gale_trace::follow(work))).await
 }
 
 async fn outcome_of<T>(task: JoinHandle<T>) -> T {

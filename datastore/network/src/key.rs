@@ -21,7 +21,7 @@ pub struct ClusterKey(hmac::Key);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "it has {0} bytes, and a cluster key needs at least {SECRET_BYTES_MIN} random ones; make one with `head -c 32 /dev/urandom | base64`"
+    "it has {0} bytes, and a key needs at least {SECRET_BYTES_MIN} random ones; make one with `head -c 32 /dev/urandom | base64`"
 )]
 pub struct KeyError(usize);
 
@@ -54,6 +54,11 @@ impl ClusterKey {
     /// Tells keys apart, and gives nothing of one away.
     pub fn fingerprint(&self) -> Vec<u8> {
         hmac::sign(&self.0, b"gale fingerprint").as_ref().into()
+    }
+
+    /// A key for data at rest, which gives nothing of this one away.
+    pub fn for_sealing(&self) -> [u8; 32] {
+        hmac::sign(&self.0, b"gale sealing").as_ref().try_into().expect("SHA-256 has 32 bytes")
     }
 
     pub(crate) fn credentials(

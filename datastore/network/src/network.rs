@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use gale_machine::{BackgroundTask, random_id};
+use gale_trace::{Carried, Collector, Context, Kind};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use parking_lot::{Mutex, RwLock};
@@ -54,6 +55,7 @@ pub struct Network {
 pub(crate) struct Offers {
     services: RwLock<HashMap<&'static str, Arc<Offered>>>,
     pub lane: Mutex<Option<mpsc::UnboundedSender<Arrival>>>,
+    spans: Arc<Collector>,
 }
 
 type Answerer = dyn Fn(&str, &[u8]) -> Option<BoxFuture<'static, Bytes>> + Send + Sync;
@@ -115,6 +117,11 @@ impl Network {
         self.address
     }
 
+    /// This node's, with those of the calls that it answers.
+    pub fn spans(&self) -> &Arc<Collector> {
+        &self.offers.spans
+    }
+
     pub fn is_alone(&self) -> bool {
         self.transport.is_none()
     }
@@ -159,7 +166,13 @@ impl Offers {
         let (name, method) = path.trim_start_matches('/').split_once('/').unwrap_or_default();
         let offered = self.services.read().get(name).cloned();
         let offered = offered.ok_or_else(|| CallError::Undelivered(format!("it runs no {name} now")))?;
-        let work = (offered.answerer)(method, &arguments).ok_or_else(|| {
+        let understand = || {
+            let (trace, arguments) = postcard::take_from_bytes::<Option<Carried>>(&arguments).ok()?;
+            let caller = trace.map(|trace| trace.arrive(&self.spans)).unwrap_or_default();
+            let work = (offered.answerer)(method, arguments)?;
+            Some(caller.begin(Kind::Answer, format_args!("{name}.{method}")).cover(work))
+        };
+        let work = understand().ok_or_else(|| {
             CallError::Undelivered(format!(
                 "it does not understand {path}; it may run another release of Gale"
             ))
@@ -189,9 +202,12 @@ impl Peer {
         path: &'static str,
         arguments: impl Serialize,
     ) -> Result<T, CallError> {
-        let (address, message) = (self.address, encode(&arguments));
-        drop(arguments);
-        match self.transport.send(address, path, message).await {
+        let (address, span) =
+            (self.address, Context::current().begin(Kind::Call, format_args!("call {}", self.address)));
+        let message = encode(&(span.context.carried(), arguments));
+        span.context.note("rpc.method", path);
+        match self.transport.send(address, path, message).await.inspect_err(|error| span.context.fail(error))
+        {
             Ok(answer) => decode(&answer).ok_or_else(|| {
                 CallError::Unanswered(format!("the node {address} may run another release of Gale"))
             }),

@@ -1,4 +1,4 @@
-//! A call is `POST /SERVICE/METHOD`. Its arguments, and its result, are each one postcard value.
+//! A call is `POST /SERVICE/METHOD`, with its trace and then its arguments in postcard, as its result is.
 
 use std::sync::Arc;
 

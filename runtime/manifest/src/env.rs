@@ -18,11 +18,15 @@ pub(crate) fn read(field: Field) -> Result<Vec<(String, String)>, Problem> {
     Ok(env)
 }
 
+/// Whether an environment variable can have this name.
+pub fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
 fn variable(field: Field) -> Result<(String, String), Problem> {
     let name = field.key;
-    let is_identifier = name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if !is_identifier {
+    if !is_variable_name(name) {
         return Err(field
             .problem("cannot name a variable; use letters, digits and `_`, and do not start with a digit"));
     }

@@ -42,6 +42,7 @@ mod tests;
 
 pub use cron_file::CronFile;
 pub use dispatch_file::{DispatchFile, Rule};
+pub use env::is_variable_name;
 pub use error_page::{ErrorKind, ErrorPage};
 pub use handler::{Handler, Login, Route, Secure};
 pub use index_file::IndexFile;

@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::{Query, State};
+use axum::{Extension, Json};
 use gale_chubby::{Member, describe_member};
 use gale_gfs::{ChunkStatus, FileStatus, Health};
+use gale_services::tables::Tables;
 use tokio::time::timeout;
 
-use super::handlers::Node;
+use super::Node;
+use super::audit::Act;
 use crate::api::{
     ChubbyContents, ChubbyFile, ClusterStatus, Drain, GfsCheck, GfsChecked, GfsChunk, GfsFile, NodeState,
-    NodeStatus, PathQuery,
+    NodeStatus, PathQuery, TabletSummary,
 };
 use crate::error::{Error, Result};
 use crate::scaling::{self, name_of};
@@ -90,12 +92,41 @@ fn warnings_of(health: &Health) -> Vec<String> {
     unreadable.into_iter().chain(halted).chain(health.obstacles.clone()).collect()
 }
 
+/// It leaves out their rows' keys, which are apps' data.
+pub async fn tablets(State(platform): Node) -> Json<Vec<TabletSummary>> {
+    let (cluster, roster, apps) = (platform.cluster(), platform.cluster().roster(), platform.apps.all());
+    let prefixes: Vec<_> =
+        apps.iter().map(|routes| (Tables::prefix_of(routes.app.owner), &routes.app.id)).collect();
+    let mut all = Vec::new();
+    for (node, tablets) in platform.bigtable.tablets(WAIT_FOR_PART_MAX).await {
+        let node =
+            roster.node(node).map_or_else(|| node.to_string(), |member| name_of(cluster, member.address));
+        all.extend(tablets.into_iter().map(|tablet| {
+            let app = prefixes
+                .iter()
+                .find(|(prefix, _)| tablet.table.starts_with(prefix))
+                .map(|(_, id)| (*id).clone());
+            let (size_bytes, calls_per_second) = (tablet.size_bytes, tablet.calls_per_second);
+            (
+                tablet.rows.start,
+                TabletSummary { table: tablet.table, app, node: node.clone(), size_bytes, calls_per_second },
+            )
+        }));
+    }
+    all.sort_by(|left, right| {
+        (&left.1.app, &left.1.table, &left.0).cmp(&(&right.1.app, &right.1.table, &right.0))
+    });
+    Json(all.into_iter().map(|(_, tablet)| tablet).collect())
+}
+
 /// Gives the node's id.
 pub async fn drain(
     State(platform): Node,
+    Extension(act): Extension<Act>,
     Json(Drain { node, is_draining }): Json<Drain>,
 ) -> Result<Json<String>> {
     let cluster = platform.bigtable.cluster();
+    act.describe(format_args!("{} the node {node}", if is_draining { "drain" } else { "stop draining" }));
     let roster = cluster.current_roster().await?;
     let is_named = |member: &&Member| [member.address.to_string(), member.node.to_string()].contains(&node);
     let member = roster.members.iter().find(is_named).ok_or_else(|| {

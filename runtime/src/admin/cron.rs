@@ -1,12 +1,13 @@
 //! The admin API's routes for an app's cron jobs.
 
-use axum::Json;
 use axum::extract::{Path, State};
+use axum::{Extension, Json};
 use gale_machine::Micros;
 use gale_services::cron::{JobStatus, Run};
 
-use super::handlers::{Node, app_named, checked, timestamp};
-use crate::api::{CronChoice, CronSummary, FileDeclaration, RunSummary};
+use super::audit::Act;
+use super::{Node, app_named, checked};
+use crate::api::{CronChoice, CronSummary, FileDeclaration, RunSummary, timestamp};
 use crate::app_files;
 use crate::error::Result;
 
@@ -22,6 +23,7 @@ pub async fn declare(
 }
 
 pub async fn list(State(platform): Node, Path(app): Path<String>) -> Result<Json<Vec<CronSummary>>> {
+    let is_paused = platform.app_named(&app).is_some_and(|routes| routes.record.pauses.cron);
     let summarise = |JobStatus { job, state, is_running }| CronSummary {
         id: job.id(),
         timezone: job.zone.iana_name().unwrap_or_default().into(),
@@ -30,6 +32,7 @@ pub async fn list(State(platform): Node, Path(app): Path<String>) -> Result<Json
         description: job.description,
         target: job.target,
         is_running,
+        is_paused,
         last_run: state.last.map(summarise_run),
         next_run: (state.due != Micros::MAX && !(is_running && state.due <= platform.now()))
             .then(|| timestamp(state.due)),
@@ -40,9 +43,11 @@ pub async fn list(State(platform): Node, Path(app): Path<String>) -> Result<Json
 
 pub async fn run(
     State(platform): Node,
+    Extension(act): Extension<Act>,
     Path(app): Path<String>,
     Json(CronChoice { id }): Json<CronChoice>,
 ) -> Result<Json<RunSummary>> {
+    act.describe(format_args!("run the cron job {id}"));
     Ok(Json(summarise_run(app_named(&platform, &app)?.work.cron.run_now(&id).await?)))
 }
 

@@ -4,8 +4,8 @@ use axum::Json;
 use axum::extract::{Path, State};
 use gale_services::logs::{Entry, Event};
 
-use super::handlers::{Node, app_named, checked, timestamp};
-use crate::api::{DECISIONS_LISTED_MAX, FileDeclaration, InstanceSummary, ScalingDecision};
+use super::{Node, app_named, checked};
+use crate::api::{DECISIONS_LISTED_MAX, FileDeclaration, InstanceSummary, ScalingDecision, timestamp};
 use crate::deploy::no_such_app;
 use crate::error::{Error, Result};
 use crate::{app_files, scaling};

@@ -2,54 +2,50 @@
 
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
-use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use gale_machine::uninterrupted;
-use gale_services::blobs::{Blob, READ_BYTES_MAX};
+use gale_services::blobs::Blob;
 use gale_services::jobs::{self, Call, Jobs, Launch, NodeProgress, Options, Status};
 
-use super::handlers::{Node, app_named, ignore_rest, pieces_of, timestamp};
-use crate::api::{JobInput, JobLaunch, JobNode, JobOutputQuery, JobQuery, JobStage, JobState, JobSummary};
+use super::audit::Act;
+use super::bodies::{contents_of, ignore_rest, pieces_of};
+use super::{Node, app_named};
+use crate::api::{
+    JobInput, JobLaunch, JobNode, JobOutputQuery, JobQuery, JobStage, JobState, JobSummary, timestamp,
+};
 use crate::apps::DEFAULT_SERVICE;
 use crate::deploy::no_such_app;
 use crate::error::{Error, Result};
 use crate::platform::Platform;
+use crate::scaling::name_of;
 use crate::version::origin_of;
+
+const LISTED_BY_DEFAULT: u32 = 100;
 
 /// The app's id, and the job's.
 type Named = Path<(String, String)>;
 
-pub fn routes() -> Router<std::sync::Arc<Platform>> {
-    Router::new()
-        .route("/api/v1/apps/{app}/jobs", get(list))
-        .route("/api/v1/apps/{app}/jobs/{id}", get(status).put(start))
-        .route("/api/v1/apps/{app}/jobs/{id}/check", post(check))
-        .route("/api/v1/apps/{app}/jobs/{id}/inputs", post(upload).delete(discard_uploads))
-        .route("/api/v1/apps/{app}/jobs/{id}/cancel", post(cancel))
-        .route("/api/v1/apps/{app}/jobs/{id}/output", get(output).delete(delete_output))
-}
-
-async fn list(
+pub async fn list(
     State(platform): Node,
     Path(app): Path<String>,
     Query(query): Query<JobQuery>,
 ) -> Result<Json<Vec<JobSummary>>> {
     Ok(Json(
         jobs_of(&platform, &app)?
-            .list(query.after.as_deref(), query.limit)
+            .list(query.after.as_deref(), query.limit.unwrap_or(LISTED_BY_DEFAULT))
             .await?
             .into_iter()
-            .map(summarise)
+            .map(|status| summarise(&platform, status))
             .collect(),
     ))
 }
 
-async fn status(State(platform): Node, Path((app, id)): Named) -> Result<Json<JobSummary>> {
-    Ok(Json(summarise(jobs_of(&platform, &app)?.status(&id).await?)))
+pub async fn status(State(platform): Node, Path((app, id)): Named) -> Result<Json<JobSummary>> {
+    Ok(Json(summarise(&platform, jobs_of(&platform, &app)?.status(&id).await?)))
 }
 
-async fn check(
+pub async fn check(
     State(platform): Node,
     Path((app, id)): Named,
     Json(launch): Json<JobLaunch>,
@@ -59,16 +55,18 @@ async fn check(
 }
 
 /// Gives false if there is a job with that id.
-async fn start(
+pub async fn start(
     State(platform): Node,
+    Extension(act): Extension<Act>,
     Path((app, id)): Named,
     Json(launch): Json<JobLaunch>,
 ) -> Result<Json<bool>> {
+    act.describe(format_args!("start the job {} as {id}", launch.name));
     Ok(Json(jobs_of(&platform, &app)?.start(read_launch(&platform, &app, id, launch)?).await?))
 }
 
 /// Gives the key for `inputs`.
-async fn upload(
+pub async fn upload(
     State(platform): Node,
     Path((app, id)): Named,
     Query(input): Query<JobInput>,
@@ -87,17 +85,17 @@ async fn upload(
     outcome.map(Json)
 }
 
-async fn discard_uploads(State(platform): Node, Path((app, id)): Named) -> Result<Json<()>> {
+pub async fn discard_uploads(State(platform): Node, Path((app, id)): Named) -> Result<Json<()>> {
     let jobs = jobs_of(&platform, &app)?;
     Ok(Json(uninterrupted(async move { jobs.discard_uploads(&id).await }).await?))
 }
 
-async fn cancel(State(platform): Node, Path((app, id)): Named) -> Result<Json<bool>> {
+pub async fn cancel(State(platform): Node, Path((app, id)): Named) -> Result<Json<bool>> {
     Ok(Json(jobs_of(&platform, &app)?.cancel(&id).await?))
 }
 
 /// All of its files, one after another.
-async fn output(
+pub async fn output(
     State(platform): Node,
     Path((app, id)): Named,
     Query(query): Query<JobOutputQuery>,
@@ -111,16 +109,12 @@ async fn output(
     let pieces = opened.map_ok(move |blob: Blob| {
         let start = skipped_bytes.min(blob.info.size_bytes);
         skipped_bytes -= start;
-        stream::try_unfold((blob, start), |(blob, offset)| async move {
-            let piece = blob.read(offset..offset + READ_BYTES_MAX as u64).await?;
-            let next = offset + piece.len() as u64;
-            gale_services::Result::<_>::Ok((next > offset).then_some((piece, (blob, next))))
-        })
+        contents_of(blob, start)
     });
     Ok(Body::from_stream(pieces.try_flatten()))
 }
 
-async fn delete_output(State(platform): Node, Path((app, id)): Named) -> Result<Json<()>> {
+pub async fn delete_output(State(platform): Node, Path((app, id)): Named) -> Result<Json<()>> {
     let jobs = jobs_of(&platform, &app)?;
     Ok(Json(uninterrupted(async move { jobs.delete_output(&id).await }).await?))
 }
@@ -159,10 +153,11 @@ fn read_launch(platform: &Platform, app: &str, id: String, launch: JobLaunch) ->
 }
 
 fn summarise(
+    platform: &Platform,
     Status { call, origin, options, state, progress, error, outputs, started, ended }: Status,
 ) -> JobSummary {
     let node = |NodeProgress { address, running, done }| JobNode {
-        address: address.to_string(),
+        address: name_of(platform.cluster(), address),
         tasks_running: if ended.is_some() { 0 } else { running },
         tasks_done: done,
     };
@@ -191,7 +186,7 @@ fn summarise(
         error,
         started: timestamp(started),
         ended: ended.map(timestamp),
-        master: progress.master.map(|address| address.to_string()),
+        master: progress.master.map(|address| name_of(platform.cluster(), address)),
         nodes: progress.nodes.into_iter().map(node).collect(),
         backups: progress.backups,
         reruns: progress.reruns,

@@ -6,9 +6,12 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use gale_entities::OwnerId;
 use gale_services::mail::{Fate, Kind, Recipient, Record};
+use mailparse::{MailHeaderMap, MailParseError, ParsedMail};
 
-use super::handlers::{Node, app_named, timestamp};
-use crate::api::{MAIL_LISTED_MAX, MailMessage, MailQuery, MailRecipient, MailSummary};
+use super::{Node, app_named};
+use crate::api::{
+    MAIL_LISTED_MAX, MailContents, MailMessage, MailPart, MailQuery, MailRecipient, MailSummary, timestamp,
+};
 use crate::error::{Error, Result};
 use crate::platform::Platform;
 
@@ -17,7 +20,10 @@ pub async fn list(
     Path(app): Path<String>,
     Query(query): Query<MailQuery>,
 ) -> Result<Json<Vec<MailSummary>>> {
-    let records = platform.mail.list(owner_of(&platform, &app)?, query.limit.min(MAIL_LISTED_MAX)).await?;
+    let records = platform
+        .mail
+        .list(owner_of(&platform, &app)?, query.limit.unwrap_or(MAIL_LISTED_MAX).min(MAIL_LISTED_MAX))
+        .await?;
     Ok(Json(records.into_iter().map(|record| summarise(&platform, record)).collect()))
 }
 
@@ -28,6 +34,7 @@ pub async fn show(
     let found = platform.mail.read(owner_of(&platform, &app)?, id.parse().map_err(|_| absent(&id))?).await?;
     let (record, raw) = found.ok_or_else(|| absent(&id))?;
     Ok(Json(MailMessage {
+        contents: raw.as_deref().filter(|_| !matches!(record.kind, Kind::Bounce)).and_then(contents_of),
         summary: summarise(&platform, record),
         raw: raw.map(|raw| BASE64_STANDARD.encode(raw)),
     }))
@@ -36,6 +43,35 @@ pub async fn show(
 pub async fn retry(State(platform): Node, Path((app, id)): Path<(String, String)>) -> Result<Json<()>> {
     let (owner, id) = (owner_of(&platform, &app)?, id.parse().map_err(|_| absent(&id))?);
     Ok(Json(tokio::spawn(async move { platform.mail.retry(owner, id).await }).await??))
+}
+
+fn contents_of(raw: &[u8]) -> Option<MailContents> {
+    let message = mailparse::parse_mail(raw).ok()?;
+    let header = |name: &str| Some((name.into(), message.headers.get_first_value(name)?));
+    let describe = |part: &ParsedMail| {
+        let (filename, media_type) =
+            (part.get_content_disposition().params.remove("filename"), part.ctype.mimetype.clone());
+        let text = (filename.is_none() && media_type.starts_with("text/"))
+            .then(|| text_of(part).unwrap_or_default());
+        MailPart {
+            media_type,
+            filename,
+            size_bytes: part.get_body_raw().map_or(0, |contents| contents.len()),
+            text,
+        }
+    };
+    Some(MailContents {
+        headers: ["From", "To", "Cc", "Reply-To", "Subject"].into_iter().filter_map(header).collect(),
+        parts: message.parts().filter(|part| part.subparts.is_empty()).map(describe).collect(),
+    })
+}
+
+/// Text that names no charset is ASCII by the standard, and UTF-8 in practice.
+fn text_of(part: &ParsedMail) -> std::result::Result<String, MailParseError> {
+    match part.ctype.charset.eq_ignore_ascii_case("us-ascii") {
+        true => part.get_body_raw().map(|raw| String::from_utf8_lossy(&raw).into()),
+        false => part.get_body(),
+    }
 }
 
 fn absent(id: &str) -> Error {

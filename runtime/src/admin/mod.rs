@@ -1,13 +1,29 @@
-//! The admin API, which the CLI calls. Everything but `/healthz` needs the token.
+//! The admin address: the API that the CLI and the console call, the console, and `/healthz`.
 
+mod apps;
+mod audit;
+mod backups;
+mod blobs;
+mod bodies;
+mod charts;
 mod cluster;
+mod console;
 mod cron;
-mod handlers;
+mod datastore;
+mod deploys;
+mod guard;
 mod instances;
 mod jobs;
+mod logs;
 mod mail;
+mod memcache;
+mod prometheus;
 mod queues;
+mod releases;
+mod routes;
+mod settings;
 mod tokens;
+mod traces;
 mod users;
 
 use std::sync::Arc;
@@ -15,106 +31,100 @@ use std::sync::Arc;
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{delete, get, post, put};
+use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
-use http::{StatusCode, header};
+use http::{HeaderValue, StatusCode, header};
 use hyper_util::service::TowerToHyperService;
-use tower::ServiceBuilder;
+use tower::Layer;
 
+use crate::access::Doorman;
 use crate::api::Refusal;
-use crate::client_api::{ClientApi, Guard, is_local};
-use crate::error::Error;
+use crate::apps::App;
+use crate::client_api::{ClientApi, Guard};
+use crate::deploy::no_such_app;
+use crate::error::{Error, Result};
+use crate::listener::Peer;
 use crate::platform::Platform;
-use crate::token::Tokens;
 
 /// Room for the longest list of files.
 const JSON_BYTES_MAX: usize = 32 << 20;
+const REJECTION_BYTES_MAX: usize = 64 << 10;
 
-pub fn service(
-    platform: Arc<Platform>,
-    tokens: Arc<Tokens>,
-    client_api: ClientApi,
-) -> TowerToHyperService<Router> {
-    // Under `gale dev`, these are as open to this machine as the data is.
-    let is_open = matches!(client_api.guard, Guard::Local);
-    let service_routes = Router::new()
-        .route("/api/v1/apps/{app}/mail", get(mail::list))
-        .route("/api/v1/apps/{app}/mail/{id}", get(mail::show))
-        .route("/api/v1/apps/{app}/mail/{id}/retry", post(mail::retry))
-        .route("/api/v1/apps/{app}/cron", get(cron::list))
-        .route("/api/v1/apps/{app}/cron/run", post(cron::run))
-        .route("/api/v1/apps/{app}/instances", get(instances::list))
-        .route("/api/v1/apps/{app}/instances/decisions", get(instances::decisions))
-        .route("/api/v1/apps/{app}/queues", get(queues::list))
-        .route("/api/v1/apps/{app}/queues/{queue}", post(queues::change))
-        .route("/api/v1/apps/{app}/queues/{queue}/tasks", get(queues::list_tasks))
-        .merge(jobs::routes())
-        .route_layer(middleware::from_fn_with_state((tokens.clone(), is_open), require_token));
-    let guards = ServiceBuilder::new()
-        .layer(middleware::from_fn_with_state((tokens.clone(), false), require_token))
-        .layer(Extension(tokens))
-        .layer(DefaultBodyLimit::max(JSON_BYTES_MAX));
-    let router = Router::new()
-        .route("/api/v1/apps", get(handlers::list_apps))
-        .route("/api/v1/apps/{app}", delete(handlers::delete_app))
-        .route("/api/v1/apps/{app}/missing-files", post(handlers::missing_files))
-        .route("/api/v1/apps/{app}/files/{digest}", put(handlers::upload))
-        .route("/api/v1/apps/{app}/versions", post(handlers::deploy))
-        .route("/api/v1/apps/{app}/logs", get(handlers::logs))
-        .route("/api/v1/apps/{app}/indexes", get(handlers::list_indexes).post(handlers::declare_indexes))
-        .route("/api/v1/apps/{app}/indexes/prune", post(handlers::prune_indexes))
-        .route("/api/v1/apps/{app}/cron.yaml", put(cron::declare))
-        .route("/api/v1/apps/{app}/queue.yaml", put(queues::declare))
-        .route("/api/v1/apps/{app}/dispatch.yaml", put(instances::declare_dispatch))
-        .route("/api/v1/apps/{app}/tokens", get(tokens::list).post(tokens::create))
-        .route("/api/v1/apps/{app}/tokens/{id}", delete(tokens::revoke))
-        .route("/api/v1/users", get(users::list).post(users::change))
-        .route("/api/v1/cluster", get(cluster::status))
-        .route("/api/v1/cluster/drain", post(cluster::drain))
-        .route("/api/v1/gfs/files", get(cluster::gfs_files))
-        .route("/api/v1/gfs/check", post(cluster::check_gfs))
-        .route("/api/v1/chubby/files", get(cluster::chubby_files))
-        .route("/api/v1/chubby/file", get(cluster::chubby_file))
-        .route_layer(guards)
-        .merge(service_routes)
+type Node = State<Arc<Platform>>;
+type Service = TowerToHyperService<middleware::AddExtension<Router, Peer>>;
+
+/// On a response, for the audit log.
+#[derive(Clone)]
+struct Cause(String);
+
+/// Gives each connection its service.
+pub fn services(doorman: Arc<Doorman>, client_api: ClientApi) -> impl Fn(Peer) -> Service {
+    // Under `gale dev`, most routes are as open to this machine as the data is.
+    let (platform, is_open) = (doorman.platform.clone(), matches!(client_api.guard, Guard::Local));
+    let mut router = Router::new();
+    for (rule, handler) in routes::all() {
+        let door = guard::Door { doorman: doorman.clone(), rule, is_open };
+        router =
+            router.route(rule.path, handler.route_layer(middleware::from_fn_with_state(door, guard::admit)));
+    }
+    let for_google = client_api.clone();
+    let router = router
         // So that the CLI needs only one address. It has a guard of its own.
-        .route("/v1/projects/{*call}", post(async |request: Request| client_api.answer(request).await))
-        .route("/healthz", get(health))
+        .route("/v1/projects/{*call}", post(async |request: Request| for_google.answer(request).await))
+        .merge(console::routes())
         .fallback(async || {
             refuse(StatusCode::NOT_FOUND, "this is Gale's admin address, and it has no such route")
         })
+        .method_not_allowed_fallback(async || {
+            refuse(StatusCode::METHOD_NOT_ALLOWED, "that route takes another method")
+        })
+        .layer(Extension(client_api))
+        .layer(DefaultBodyLimit::max(JSON_BYTES_MAX))
+        .layer(middleware::from_fn_with_state(platform.clone(), guard::check_source))
+        .layer(middleware::from_fn(finish))
+        .route("/healthz", get(health))
         .with_state(platform);
-    TowerToHyperService::new(router)
+    move |peer| TowerToHyperService::new(Extension(peer).layer(router.clone()))
 }
 
 /// A load balancer that asks sends its requests elsewhere before the node stops taking them.
-async fn health(State(platform): handlers::Node) -> (StatusCode, &'static str) {
+async fn health(State(platform): Node) -> (StatusCode, &'static str) {
     match platform.hosts.is_stopping() {
         true => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
         false => (StatusCode::OK, "ok\n"),
     }
 }
 
-async fn require_token(
-    State((tokens, is_open)): State<(Arc<Tokens>, bool)>,
-    request: Request,
-    next: Next,
-) -> Response {
-    let headers = request.headers();
-    // By the host name too, since a web page can point its own at this machine.
-    if is_open
-        && headers.get(header::HOST).is_some_and(is_local)
-        && headers.get(header::ORIGIN).is_none_or(is_local)
-    {
-        return next.run(request).await;
+/// Gives axum's own refusals the form of ours, and keeps a browser from storing or guessing at any answer.
+async fn finish(request: Request, next: Next) -> Response {
+    let mut response = next.run(request).await;
+    let (status, media_type) = (response.status(), response.headers().get(header::CONTENT_TYPE));
+    if status.is_client_error() && media_type.is_some_and(|it| it.as_bytes().starts_with(b"text/plain")) {
+        let text = axum::body::to_bytes(response.into_body(), REJECTION_BYTES_MAX).await.unwrap_or_default();
+        response = refuse(status, &String::from_utf8_lossy(&text));
     }
-    let Err(cause) = tokens.check(request.headers()) else { return next.run(request).await };
-    let refusal = refuse(StatusCode::UNAUTHORIZED, &cause);
-    ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
+    let headers = response.headers_mut();
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}
+
+fn app_named(platform: &Platform, id: &str) -> Result<Arc<App>> {
+    Ok(platform.app_named(id).ok_or_else(|| no_such_app(id))?.app.clone())
+}
+
+/// The id that the catalog has the app under, which in `gale dev` is not the one that was typed.
+fn id_of(platform: &Platform, app: String) -> Result<String> {
+    checked(platform.app_named(&app).map_or(app, |routes| routes.app.id.clone()))
+}
+
+fn checked(app: String) -> Result<String> {
+    gale_manifest::check_app_id(&app).map_err(Error::Invalid)?;
+    Ok(app)
 }
 
 fn refuse(status: StatusCode, cause: &str) -> Response {
-    (status, Json(Refusal { error: cause.into() })).into_response()
+    (status, Extension(Cause(cause.into())), Json(Refusal { error: cause.into() })).into_response()
 }
 
 impl IntoResponse for Error {
@@ -122,9 +132,13 @@ impl IntoResponse for Error {
         let status = match self {
             Self::Invalid(_) => StatusCode::BAD_REQUEST,
             Self::NotFound(_) => StatusCode::NOT_FOUND,
+            Self::Unauthenticated(_) => StatusCode::UNAUTHORIZED,
+            Self::Forbidden(_) => StatusCode::FORBIDDEN,
             Self::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             Self::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
-        refuse(status, &self.to_string())
+        let challenge =
+            (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (challenge, refuse(status, &self.to_string())).into_response()
     }
 }

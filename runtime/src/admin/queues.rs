@@ -1,16 +1,18 @@
 //! The admin API's routes for an app's task queues.
 
-use axum::Json;
 use axum::extract::{Path, Query, State};
+use axum::{Extension, Json};
 use gale_services::tasks::{QueueStatus, Selection, Task, Work};
 
-use super::handlers::{Node, app_named, checked, timestamp};
+use super::audit::Act;
+use super::{Node, app_named, checked};
 use crate::api::{
     FileDeclaration, PAYLOAD_SHOWN_BYTES_MAX, QueueChange, QueueChanged, QueueSummary, TASKS_LISTED_MAX,
-    TaskQuery, TaskSummary,
+    TaskQuery, TaskSummary, timestamp,
 };
 use crate::app_files;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::platform::Platform;
 
 pub async fn declare(
     State(platform): Node,
@@ -24,11 +26,12 @@ pub async fn declare(
 }
 
 pub async fn list(State(platform): Node, Path(app): Path<String>) -> Result<Json<Vec<QueueSummary>>> {
+    let are_all_paused = are_all_paused(&platform, &app);
     let summarise = |QueueStatus { name, settings, is_paused, waiting, failed }| QueueSummary {
         name,
         mode: settings.as_ref().map(|queue| if queue.is_pull { "pull" } else { "push" }.into()),
+        is_paused: is_paused || (are_all_paused && settings.as_ref().is_some_and(|queue| !queue.is_pull)),
         rate_per_second: settings.filter(|queue| !queue.is_pull).map(|queue| queue.rate_per_second),
-        is_paused,
         waiting: waiting.count,
         failed: failed.count,
         first_due: waiting.first.map(timestamp),
@@ -44,15 +47,40 @@ pub async fn list_tasks(
     Query(TaskQuery { only_failed, limit }): Query<TaskQuery>,
 ) -> Result<Json<Vec<TaskSummary>>> {
     let queues = app_named(&platform, &app)?.work.queues.open();
-    Ok(Json(queues.list(&queue, select(only_failed), limit.min(TASKS_LISTED_MAX), summarise_task).await?))
+    Ok(Json(
+        queues
+            .list(
+                &queue,
+                select(only_failed),
+                limit.unwrap_or(TASKS_LISTED_MAX).min(TASKS_LISTED_MAX),
+                summarise_task,
+            )
+            .await?,
+    ))
 }
 
 pub async fn change(
     State(platform): Node,
+    Extension(act): Extension<Act>,
     Path((app, queue)): Path<(String, String)>,
     Json(change): Json<QueueChange>,
 ) -> Result<Json<QueueChanged>> {
     let queues = app_named(&platform, &app)?.work.queues.open();
+    act.describe(match &change {
+        QueueChange::Pause => format!("pause the queue {queue}"),
+        QueueChange::Resume => format!("resume the queue {queue}"),
+        QueueChange::Purge { only_failed: true } => format!("purge the failed tasks of the queue {queue}"),
+        QueueChange::Purge { only_failed: false } => format!("purge the queue {queue}"),
+        QueueChange::Delete { tasks } => format!("delete from the queue {queue}: {}", tasks.join(", ")),
+        QueueChange::Retry { task } => {
+            format!("retry in the queue {queue}: {}", task.as_deref().unwrap_or("all that failed"))
+        }
+    });
+    if matches!(change, QueueChange::Resume) && are_all_paused(&platform, &app) {
+        return Err(Error::Invalid(
+            "all of the app's queues are paused; `gale resume queues` ends that".into(),
+        ));
+    }
     let apply = async move {
         match change {
             QueueChange::Pause => queues.set_paused(&queue, true).await.map(|()| 0),
@@ -65,6 +93,10 @@ pub async fn change(
         }
     };
     Ok(Json(QueueChanged { tasks: tokio::spawn(apply).await?? }))
+}
+
+fn are_all_paused(platform: &Platform, app: &str) -> bool {
+    platform.app_named(app).is_some_and(|routes| routes.record.pauses.queues)
 }
 
 fn select(only_failed: bool) -> Selection {

@@ -25,6 +25,8 @@ pub struct CronSummary {
     pub description: String,
     pub target: Option<String>,
     pub is_running: bool,
+    /// With all of the app's cron.
+    pub is_paused: bool,
     pub last_run: Option<RunSummary>,
     /// `None` while it runs, since that may depend on when it ends.
     pub next_run: Option<Timestamp>,
@@ -63,7 +65,7 @@ pub struct QueueSummary {
 pub struct TaskQuery {
     #[serde(default)]
     pub only_failed: bool,
-    pub limit: usize,
+    pub limit: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]

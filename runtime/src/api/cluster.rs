@@ -39,6 +39,16 @@ pub enum NodeState {
 }
 
 #[derive(Serialize, Deserialize)]
+pub struct TabletSummary {
+    pub table: String,
+    /// `None` for a table of the platform's.
+    pub app: Option<String>,
+    pub node: String,
+    pub size_bytes: u64,
+    pub calls_per_second: f64,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Drain {
     /// Its address or its id.
     pub node: String,

@@ -30,7 +30,7 @@ pub struct JobInput {
 pub struct JobQuery {
     /// The id of the last job of the page before.
     pub after: Option<String>,
-    pub limit: u32,
+    pub limit: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]

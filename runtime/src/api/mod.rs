@@ -4,11 +4,18 @@ mod background;
 mod cluster;
 mod instances;
 mod jobs;
+mod mail;
+mod releases;
+mod settings;
 mod shell;
+mod stores;
+mod telemetry;
 mod tokens;
 
 use std::collections::BTreeMap;
 
+use gale_machine::Micros;
+use gale_services::background::Pauses;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -17,15 +24,18 @@ pub use background::*;
 pub use cluster::*;
 pub use instances::*;
 pub use jobs::*;
+pub use mail::*;
+pub use releases::*;
+pub use settings::*;
 pub use shell::*;
+pub use stores::*;
+pub use telemetry::*;
 pub use tokens::*;
 
 pub const FILES_MAX: usize = 20_000;
 pub const FILE_BYTES_MAX: u64 = 256 << 20;
 pub const VERSION_BYTES_MAX: u64 = 2 << 30;
 pub const ERROR_PAGE_BYTES_MAX: u64 = 10 << 10;
-pub const LOG_ENTRIES_MAX: usize = 10_000;
-pub const MAIL_LISTED_MAX: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
 pub struct Refusal {
@@ -36,16 +46,23 @@ pub struct Refusal {
 pub struct AppSummary {
     pub id: String,
     pub created: Timestamp,
+    /// The caller's.
+    pub role: Role,
     pub services: Vec<ServiceSummary>,
+    pub domains: Vec<String>,
+    pub paused: Pauses,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct ServiceSummary {
     pub name: String,
     pub url: String,
-    /// The version that has the traffic.
+    /// The version that has the most traffic.
     pub version: String,
     pub deployed: Timestamp,
+    /// By version.
+    pub traffic: BTreeMap<String, f64>,
+    pub split_by: SplitBy,
 }
 
 /// Every file that it names must have been uploaded.
@@ -98,30 +115,6 @@ pub struct IndexPruning {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct LogQuery {
-    /// The `position` of an earlier answer, or zero.
-    pub after: i64,
-    pub limit: usize,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct LogPage {
-    pub entries: Vec<LogEntry>,
-    pub position: i64,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct LogEntry {
-    pub at: Timestamp,
-    /// `debug`, `info`, `warning`, `error`, or `request` for the line that each request gets.
-    pub level: String,
-    pub service: String,
-    pub version: String,
-    pub request_id: Option<String>,
-    pub message: String,
-}
-
-#[derive(Serialize, Deserialize)]
 pub struct AccountSummary {
     pub id: String,
     pub email: String,
@@ -141,37 +134,6 @@ pub enum AccountChange {
     Remove { email: String },
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct MailQuery {
-    pub limit: usize,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct MailSummary {
-    pub id: String,
-    /// `outbound`, `inbound` or `bounce`.
-    pub kind: String,
-    pub created: Timestamp,
-    pub from: String,
-    pub recipients: Vec<MailRecipient>,
-    pub subject: String,
-    pub size_bytes: u32,
-    pub attempts: u32,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct MailRecipient {
-    pub address: String,
-    /// `kept`, `waiting`, `sent` or `failed`.
-    pub status: String,
-    /// Of the last failure.
-    pub cause: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct MailMessage {
-    #[serde(flatten)]
-    pub summary: MailSummary,
-    /// In base64. A message that was delivered to all is no longer stored.
-    pub raw: Option<String>,
+pub(crate) fn timestamp(micros: Micros) -> Timestamp {
+    Timestamp::from_microsecond(micros).unwrap_or_default()
 }

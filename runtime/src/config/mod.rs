@@ -1,20 +1,28 @@
 //! `gale.toml`: the operator's ceilings, the sizes of the pool and its queues, and the services.
 
+mod production;
 mod services;
 mod storage;
 
 use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use gale_services::users::User;
+use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, de};
 
+pub use production::{AcmeConfig, CertificateFiles};
+use production::{AddressRange, QuotasConfig, TelemetryConfig};
 use services::{AppConfig, FetchConfig, MailConfig, UsersConfig};
+pub use storage::open_bucket;
 use storage::{BucketConfig, EtcdConfig};
+
+use crate::api::Resource;
 
 /// Each takes 16 GiB of address space, of which a process has 128 TiB.
 const SANDBOXES_MAX: u32 = 4096;
@@ -29,6 +37,13 @@ const DURATION_MAX: Duration = Duration::from_secs(365 * 24 * 3600);
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub(crate) https: bool,
+    trusted_proxies: Option<Vec<AddressRange>>,
+    pub(crate) admin_names: Vec<String>,
+    pub(crate) secrets_keys: Vec<PathBuf>,
+    pub(crate) certificates: Vec<CertificateFiles>,
+    pub(crate) acme: Option<AcmeConfig>,
+    quotas: QuotasConfig,
+    pub(crate) telemetry: TelemetryConfig,
     pub(crate) connections: NonZeroUsize,
     pub(crate) sandboxes: NonZeroU32,
     app_sandboxes: Option<NonZeroU32>,
@@ -72,6 +87,13 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             https: false,
+            trusted_proxies: None,
+            admin_names: Vec::new(),
+            secrets_keys: Vec::new(),
+            certificates: Vec::new(),
+            acme: None,
+            quotas: QuotasConfig::default(),
+            telemetry: TelemetryConfig::default(),
             connections: const { NonZeroUsize::new(20_000).unwrap() },
             sandboxes: const { NonZeroU32::new(512).unwrap() },
             app_sandboxes: None,
@@ -135,6 +157,8 @@ impl Config {
         );
         config.mail.relay()?;
         config.users.check()?;
+        config.telemetry.check()?;
+        config.acme.iter().try_for_each(AcmeConfig::check)?;
         for id in config.apps.keys() {
             gale_manifest::check_app_id(id).map_err(|cause| anyhow::anyhow!("under [apps], {cause}"))?;
         }
@@ -145,6 +169,30 @@ impl Config {
         user.is_admin
             || user.is_in(&self.users.admins)
             || self.apps.get(app).is_some_and(|app| user.is_in(&app.admins))
+    }
+
+    pub(crate) fn has_certificates(&self) -> bool {
+        !self.certificates.is_empty() || self.acme.is_some()
+    }
+
+    /// With `https`, a proxy on this machine needs no naming.
+    pub(crate) fn trusted_proxies(&self) -> Vec<IpNet> {
+        let loopback = [
+            IpNet::new_assert(Ipv4Addr::LOCALHOST.into(), 8),
+            IpNet::new_assert(Ipv6Addr::LOCALHOST.into(), 128),
+        ];
+        match &self.trusted_proxies {
+            Some(named) => named.iter().map(|range| range.0).collect(),
+            None => loopback.into_iter().filter(|_| self.https).collect(),
+        }
+    }
+
+    /// An app's quotas, given those that it has of its own.
+    pub(crate) fn limits_with(&self, own: &BTreeMap<Resource, Option<u64>>) -> BTreeMap<Resource, u64> {
+        let mut all = BTreeMap::from(self.quotas.defaults());
+        all.insert(Resource::Memory, Some(self.app_memory_bytes() as u64));
+        all.extend(own);
+        all.into_iter().filter_map(|(resource, limit)| Some((resource, limit?))).collect()
     }
 
     pub(crate) fn memcache_bytes(&self) -> usize {
@@ -243,6 +291,11 @@ mod tests {
             ("[users.oidc]\nissuer = 'http://id.example'\nclient_id = 'a'", "https://"),
             ("[apps.Shop]\nsenders = []", "lower-case"),
             ("[apps.shop]\nsenders = ['a@b, c@d']", "neither an address nor a domain"),
+            ("[acme]\nemail = 'a@example.com'", "accept_terms"),
+            ("trusted_proxies = ['proxy.example']", "10.0.0.0/8"),
+            ("[telemetry]\notlp_endpoint = 'localhost:4318'", "http://localhost:4318"),
+            ("[telemetry]\ntraces_per_second = -1", "from 0"),
+            ("[quotas]\ncpu = 5", "with its unit"),
             ("[fetch]\nallow = ['*']", "10.1.0.0/16"),
         ];
         for (text, advice) in mistakes {

@@ -36,7 +36,6 @@ pub struct MailConfig {
     password: Option<String>,
     #[serde(deserialize_with = "duration")]
     timeout: Duration,
-    pub daily_quota: u64,
 }
 
 /// For one app.
@@ -45,7 +44,6 @@ pub struct MailConfig {
 pub struct AppConfig {
     pub admins: Vec<Pattern>,
     pub senders: Vec<Pattern>,
-    pub daily_mail_quota: Option<u64>,
 }
 
 impl Default for UsersConfig {
@@ -57,7 +55,7 @@ impl Default for UsersConfig {
 impl Default for MailConfig {
     fn default() -> Self {
         let timeout = Duration::from_secs(60);
-        Self { relay: None, tls: None, username: None, password: None, timeout, daily_quota: 10_000 }
+        Self { relay: None, tls: None, username: None, password: None, timeout }
     }
 }
 

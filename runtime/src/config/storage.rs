@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use gale_gfs::Bucket;
 use object_store::RetryConfig;
-use object_store::aws::AmazonS3Builder;
+use object_store::aws::{AmazonS3, AmazonS3Builder};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
@@ -74,38 +74,53 @@ pub struct BucketConfig {
 }
 
 impl BucketConfig {
-    /// The keys are always given, so the client never asks a metadata service for any.
     pub fn open(&self) -> Result<Bucket> {
+        let retry = RetryConfig { retry_timeout: BUCKET_RETRIES_FOR, max_retries: 3, ..Default::default() };
+        let store = self.builder().and_then(|builder| Ok(builder.with_retry(retry).build()?));
+        let cache_bytes = self.cache.unwrap_or(DEFAULT_BUCKET_CACHE).0;
+        Ok(Bucket { store: Arc::new(store.context("cannot use [bucket]")?), cache_bytes })
+    }
+
+    /// The keys are always given, so the client never asks a metadata service for any.
+    fn builder(&self) -> Result<AmazonS3Builder> {
         let credential = |given: &Option<String>, key: &str| {
             let variable = format!("AWS_{}", key.to_uppercase());
             (given.clone().or_else(|| std::env::var(&variable).ok()))
-                .with_context(|| format!("under [bucket], give `{key}`, or set {variable}"))
+                .with_context(|| format!("there is no `{key}`; set {variable}"))
         };
         ensure!(
             !self.name.is_empty()
                 && self.name.chars().all(|it| it.is_ascii_alphanumeric() || "-._".contains(it)),
-            "under [bucket], `name` is the bucket's name alone, such as \"gale-data\""
+            "`name` is the bucket's name alone, such as \"gale-data\""
         );
         let mut builder = AmazonS3Builder::new()
             .with_bucket_name(&self.name)
             .with_region(self.region.as_deref().unwrap_or("us-east-1"))
             .with_access_key_id(credential(&self.access_key_id, "access_key_id")?)
-            .with_secret_access_key(credential(&self.secret_access_key, "secret_access_key")?)
-            .with_retry(RetryConfig {
-                retry_timeout: BUCKET_RETRIES_FOR,
-                max_retries: 3,
-                ..Default::default()
-            });
+            .with_secret_access_key(credential(&self.secret_access_key, "secret_access_key")?);
         if let Some(endpoint) = &self.endpoint {
             let url = Url::parse(endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-            let url =
-                url.context("under [bucket], `endpoint` must be a URL that starts with https:// or http://")?;
+            let url = url.context("`endpoint` must be a URL that starts with https:// or http://")?;
             builder = builder
                 .with_endpoint(url.as_str().trim_end_matches('/'))
                 .with_allow_http(url.scheme() == "http");
         }
         gale_network::install_crypto_provider();
-        let store = Arc::new(builder.build().context("cannot use [bucket]")?);
-        Ok(Bucket { store, cache_bytes: self.cache.unwrap_or(DEFAULT_BUCKET_CACHE).0 })
+        Ok(builder)
     }
+}
+
+/// With the settings that AWS's own tools take from the environment.
+pub fn open_bucket(name: &str) -> Result<AmazonS3> {
+    let first_of = |variables: &[&str]| variables.iter().find_map(|variable| std::env::var(variable).ok());
+    let config = BucketConfig {
+        name: name.into(),
+        endpoint: first_of(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"]),
+        region: first_of(&["AWS_REGION", "AWS_DEFAULT_REGION"]),
+        access_key_id: None,
+        secret_access_key: None,
+        cache: None,
+    };
+    let token = first_of(&["AWS_SESSION_TOKEN"]);
+    Ok(token.into_iter().fold(config.builder()?, AmazonS3Builder::with_token).build()?)
 }

@@ -12,7 +12,8 @@ pub struct Addresses {
     /// With a dot before it.
     suffix: String,
     port: u16,
-    /// A proxy stands in front, on HTTPS's own port.
+    https_port: Option<u16>,
+    /// A proxy stands in front, on HTTP's and HTTPS's own ports.
     https: bool,
     is_development: bool,
     is_in_cluster: bool,
@@ -25,12 +26,37 @@ impl Addresses {
             domain.split('.').all(is_label),
             "--domain must be a host name such as apps.example.com, with no scheme, port or `*`"
         );
-        Ok(Self { suffix: format!(".{domain}"), port, https, is_development, is_in_cluster: false })
+        Ok(Self {
+            suffix: format!(".{domain}"),
+            port,
+            https_port: None,
+            https,
+            is_development,
+            is_in_cluster: false,
+        })
     }
 
     /// A cluster's nodes may listen on different ports, and a URL from one must work on all.
     pub fn in_cluster(self, is_in_cluster: bool) -> Self {
         Self { is_in_cluster, ..self }
+    }
+
+    pub fn with_https_port(self, https_port: Option<u16>) -> Self {
+        Self { https_port, ..self }
+    }
+
+    pub fn has_https(&self) -> bool {
+        self.https || self.https_port.is_some()
+    }
+
+    /// What follows the host in a URL. A node that has no HTTPS can only guess at that scheme's port.
+    pub fn port_for(&self, is_https: bool) -> String {
+        let port = if is_https {
+            self.https_port.filter(|port| *port != 443)
+        } else {
+            Some(self.port).filter(|port| *port != 80)
+        };
+        port.filter(|_| !self.https).map(|port| format!(":{port}")).unwrap_or_default()
     }
 
     pub fn is_development(&self) -> bool {
@@ -44,7 +70,11 @@ impl Addresses {
 
     /// With the app's own name, even in `gale dev`.
     pub fn origin_of(&self, app: &str) -> String {
-        format!("{}://{}", self.scheme(), self.with_port(self.host(app)))
+        self.url_at(self.host(app))
+    }
+
+    pub fn url_at(&self, host: String) -> String {
+        format!("{}://{}", self.scheme(), self.with_port(host))
     }
 
     pub fn domain(&self) -> &str {
@@ -61,7 +91,7 @@ impl Addresses {
     }
 
     pub fn sign_in_origin(&self) -> String {
-        format!("{}://{}", self.scheme(), self.with_port(self.sign_in_host()))
+        self.url_at(self.sign_in_host())
     }
 
     pub fn is_under_domain(&self, host: &str) -> bool {
@@ -71,9 +101,10 @@ impl Addresses {
     pub fn has_port_of(&self, url: &Uri) -> bool {
         match (self.https, url.scheme_str()) {
             (true, _) => matches!(url.port_u16(), None | Some(80 | 443)),
-            (false, scheme) => {
-                scheme == Some("http") && (self.is_in_cluster || url.port_u16().unwrap_or(80) == self.port)
-            }
+            (false, Some("http")) => self.is_in_cluster || url.port_u16().unwrap_or(80) == self.port,
+            (false, _) => self
+                .https_port
+                .is_some_and(|port| self.is_in_cluster || url.port_u16().unwrap_or(443) == port),
         }
     }
 
@@ -108,15 +139,15 @@ impl Addresses {
     }
 
     fn scheme(&self) -> &'static str {
-        if self.https { "https" } else { "http" }
+        if self.has_https() { "https" } else { "http" }
     }
 
     fn with_port(&self, host: String) -> String {
-        if self.https || self.port == 80 { host } else { format!("{host}:{}", self.port) }
+        host + &self.port_for(self.has_https())
     }
 }
 
-fn is_label(label: &str) -> bool {
+pub fn is_label(label: &str) -> bool {
     !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
 

@@ -1,20 +1,42 @@
 //! Where a request comes from: the other end of a connection, or a service of this node.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use gale_services::local_apps::Caller;
 use http::header::{HeaderName, HeaderValue};
 use http::request::Parts;
 use http::uri::Scheme;
+use ipnet::IpNet;
+
+use crate::Config;
+use crate::listener::Peer;
 
 pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
+pub struct Proxies {
+    trusted: Vec<IpNet>,
+    /// For a request on which one does not say.
+    is_https_assumed: bool,
+}
+
+impl Proxies {
+    pub fn of(config: &Config) -> Arc<Self> {
+        Arc::new(Self { trusted: config.trusted_proxies(), is_https_assumed: config.https })
+    }
+
+    pub fn has(&self, ip: IpAddr) -> bool {
+        self.trusted.iter().any(|range| range.contains(&ip.to_canonical()))
+    }
+}
+
 #[derive(Clone)]
 pub struct Client {
     ip: HeaderValue,
-    /// If so, its `X-Forwarded-` headers are believed.
-    is_proxy: bool,
+    /// If it is one of these, and its `X-Forwarded-` headers are therefore believed.
+    proxies: Option<Arc<Proxies>>,
+    is_tls: bool,
     /// `None` for a connection.
     pub caller: Option<Caller>,
     /// The request is its form, with the files stored as blobs.
@@ -22,9 +44,17 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(ip: IpAddr, is_proxy: bool) -> Self {
+    pub fn new(ip: IpAddr) -> Self {
         let ip = HeaderValue::try_from(ip.to_canonical().to_string()).expect("an address is plain text");
-        Self { ip, is_proxy, caller: None, has_uploaded: false }
+        Self { ip, proxies: None, is_tls: false, caller: None, has_uploaded: false }
+    }
+
+    pub fn connected(Peer { address, is_tls }: Peer, proxies: &Arc<Proxies>) -> Self {
+        Self {
+            proxies: proxies.has(address.ip()).then(|| proxies.clone()),
+            is_tls,
+            ..Self::new(address.ip())
+        }
     }
 
     /// As on App Engine, it has an address that no network does.
@@ -34,7 +64,7 @@ impl Client {
             Caller::Mail => 20,
             Caller::App { .. } => 40,
         };
-        Self { caller: Some(caller), ..Self::new([0, 1, 0, last].into(), false) }
+        Self { caller: Some(caller), ..Self::new([0, 1, 0, last].into()) }
     }
 
     pub fn is_mail(&self) -> bool {
@@ -54,19 +84,34 @@ impl Client {
     }
 
     pub fn is_https(&self, head: &Parts) -> bool {
-        match self.caller {
-            Some(_) => head.uri.scheme() == Some(&Scheme::HTTPS),
-            None => self.is_proxy && head.headers.get(FORWARDED_PROTO).is_none_or(|scheme| scheme != "http"),
+        match (&self.caller, &self.proxies) {
+            (Some(_), _) => head.uri.scheme() == Some(&Scheme::HTTPS),
+            (None, None) => self.is_tls,
+            (None, Some(proxies)) => (head.headers.get(FORWARDED_PROTO))
+                .map_or(self.is_tls || proxies.is_https_assumed, is_https_first),
         }
     }
 
-    /// Behind a proxy it is the address that the proxy added last. Earlier ones are the user's claim.
+    /// Behind proxies it is the last address that is none of theirs. Earlier ones are the user's claim.
     pub fn user_ip(&self, head: &Parts) -> HeaderValue {
-        let forwarded = || {
-            let line = head.headers.get_all(FORWARDED_FOR).iter().next_back()?;
-            let last = line.to_str().ok()?.rsplit(',').next()?.trim();
-            last.parse::<IpAddr>().ok().and(HeaderValue::from_str(last).ok())
+        let forwarded = |proxies: &Proxies| {
+            let lines = head.headers.get_all(FORWARDED_FOR).iter().rev();
+            let entries = lines.flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b','));
+            let mut user = None;
+            for ip in entries.map_while(|entry| str::from_utf8(entry).ok()?.trim().parse::<IpAddr>().ok()) {
+                user = Some(ip);
+                if !proxies.has(ip) {
+                    break;
+                }
+            }
+            HeaderValue::try_from(user?.to_string()).ok()
         };
-        self.is_proxy.then(forwarded).flatten().unwrap_or_else(|| self.ip.clone())
+        self.proxies.as_deref().and_then(forwarded).unwrap_or_else(|| self.ip.clone())
     }
+}
+
+/// A proxy that adds to the header leaves the visitor's scheme at its start.
+fn is_https_first(schemes: &HeaderValue) -> bool {
+    let first = schemes.as_bytes().split(|byte| *byte == b',').next().unwrap_or_default();
+    first.trim_ascii().eq_ignore_ascii_case(b"https")
 }

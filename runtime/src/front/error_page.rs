@@ -33,6 +33,7 @@ pub enum Problem {
     Crashed,
     Overloaded { has_run: bool },
     Unavailable { has_run: bool },
+    OverQuota,
     NodeLost,
     Timeout,
 }
@@ -70,7 +71,7 @@ impl Problem {
         let mut response = self.own_page(Some(visit.id));
         let kind = match self {
             Self::Timeout => ErrorKind::Timeout,
-            Self::Overloaded { .. } => ErrorKind::OverQuota,
+            Self::Overloaded { .. } | Self::OverQuota => ErrorKind::OverQuota,
             Self::Crashed | Self::Unavailable { .. } | Self::NodeLost => ErrorKind::Default,
             _ => return response,
         };
@@ -121,6 +122,7 @@ impl Problem {
             self,
             Self::Overloaded { has_run: false }
                 | Self::Unavailable { has_run: false }
+                | Self::OverQuota
                 | Self::NoApp { .. }
                 | Self::NotBuilt
         )
@@ -178,6 +180,10 @@ impl Problem {
             Self::Unavailable { .. } => {
                 (StatusCode::SERVICE_UNAVAILABLE, "The app cannot be served just now. Its log has the cause.")
             }
+            Self::OverQuota => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "The app has used up its quota of CPU time, which starts again at midnight UTC.",
+            ),
             Self::NodeLost => (
                 StatusCode::BAD_GATEWAY,
                 "The node that had this request failed. It may have been carried out, or not.",

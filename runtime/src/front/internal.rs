@@ -24,8 +24,8 @@ impl LocalApps for FrontEnd {
     fn serves(&self, url: &Uri) -> bool {
         let (addresses, host) = (&self.platform.addresses, url.host().unwrap_or_default());
         addresses.has_port_of(url)
-            && self.platform.version_at(host, url.path()).is_some()
-            && addresses.is_under_domain(host)
+            && self.platform.version_at(host, url.path(), |_| None).is_some()
+            && (addresses.is_under_domain(host) || self.platform.apps.with_domain(host).is_some())
     }
 
     fn url_of(&self, app: &str, owner: OwnerId, target: Option<&str>) -> Option<String> {
@@ -35,8 +35,12 @@ impl LocalApps for FrontEnd {
 
     fn seats_of(&self, app: &str, target: Option<&str>) -> Option<u32> {
         let host = self.platform.addresses.host(&format!("{}-dot-{app}", label_of(target)));
-        let scaling = self.platform.version_at(&host, "/_ah/")?.record.scaling;
+        let scaling = self.platform.version_at(&host, "/_ah/", |_| None)?.record.scaling;
         Some(scaling.instances_max.saturating_mul(scaling.seats))
+    }
+
+    fn is_mail_paused(&self, app: &str) -> bool {
+        self.platform.apps.get(app).is_some_and(|routes| routes.record.pauses.mail)
     }
 
     fn work_of(&self, app: &str, owner: OwnerId) -> Option<(Arc<AppQueues>, Arc<AppCron>)> {
@@ -61,6 +65,9 @@ impl LocalApps for FrontEnd {
                     false => Error::NotFound(format!("its version, {}, {cause}", of.version)),
                 });
             };
+            if version.app.meter.is_out_of_cpu() {
+                return Err(Error::Unavailable("the app has used up today's quota of CPU time".into()));
+            }
             let loaded = version.load(platform).await?;
             Ok(ProgramJobs(version.program(platform, &loaded).await?.clone()))
         };
@@ -80,8 +87,10 @@ impl LocalApps for FrontEnd {
                 true => addresses.is_under_domain(domain),
                 false => addresses.host(app) == domain,
             };
-            let version =
-                self.platform.version_at(domain, MAIL_PATH).filter(|version| is_its_own(&version.app.id));
+            let version = self
+                .platform
+                .version_at(domain, MAIL_PATH, |_| None)
+                .filter(|version| is_its_own(&version.app.id));
             let version = version.ok_or_else(|| Code::NotAllowed.because("No app here has that domain"))?;
             let loaded = version
                 .load(&self.platform)

@@ -45,10 +45,10 @@ impl Signal {
             return Ok(StatusCode::NOT_FOUND);
         }
         let (began, id) = (Instant::now(), RequestId(fastrand::u64(1..)));
-        let visit = Visit { id, began, client: &Client::new([0, 1, 0, 3].into(), false), version, loaded };
+        let visit = Visit { id, began, client: &Client::new([0, 1, 0, 3].into()), version, loaded };
         let time_max = if let Self::Stop = self { STOP_TIME_MAX } else { loaded.manifest.background_timeout };
-        let label = format!("{}-dot-{}-dot-{}", version.record.name, version.record.service, version.app.id);
-        let request = Request::get(self.path()).header(HOST, platform.addresses.authority(&label)).body(());
+        let request =
+            Request::get(self.path()).header(HOST, platform.addresses.authority(&version.label())).body(());
         let head = Box::new(request.expect("names and the domain are checked").into_parts().0);
         let deadline = began + time_max.min(platform.config.request_timeout);
         let exchange = async {
@@ -61,7 +61,7 @@ impl Signal {
         };
         let outcome: Result<_, Failure> = exchange.await;
         let status = outcome.clone().unwrap_or_else(|failure| Problem::from(failure).status());
-        log_answer(version, id, began, (&Method::GET, self.path()), status);
+        log_answer(version, id, began.elapsed(), (&Method::GET, self.path()), status, None);
         outcome
     }
 

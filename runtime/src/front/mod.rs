@@ -12,20 +12,23 @@ mod lifecycle;
 mod request_body;
 mod request_headers;
 mod routing;
+mod sampling;
 mod seating;
 mod sign_in;
+mod splitting;
 mod static_files;
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use bytes::Bytes;
 use gale_network::Lane;
 use gale_sandbox::{Body, Failure, RequestBody, Seat};
 use gale_services::logs::{Event, RequestId};
 use gale_services::users::User;
-use http::header::{CONNECTION, CONTENT_LENGTH, HOST};
+use gale_trace::{Context, TraceId};
+use http::header::{CONNECTION, CONTENT_LENGTH, HOST, SET_COOKIE};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Either, Full, Limited};
@@ -34,25 +37,28 @@ use hyper::service::{Service, service_fn};
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 
-pub use addresses::{Addresses, without_port};
+pub use addresses::{Addresses, is_label, without_port};
 use buffers::Buffers;
-use client::Client;
+pub use client::{Client, Proxies};
 use error_page::Problem;
 pub use forward::RemoteLoads;
 pub use lifecycle::Signal;
 use request_body::IncomingBody;
 pub use request_headers::constant as constant_headers;
+pub use sampling::Samplers;
 use static_files::StaticFiles;
 
 use crate::error::Error;
-use crate::listener::HEAD_BYTES_MAX;
+use crate::listener::{HEAD_BYTES_MAX, Peer};
 use crate::platform::Platform;
+use crate::tls::CHALLENGE_PATH;
 use crate::version::{Loaded, Version};
 
 const LOGGED_BYTES_MAX: usize = 1024;
 
 pub struct FrontEnd {
     platform: Arc<Platform>,
+    proxies: Arc<Proxies>,
     static_files: StaticFiles,
     request_bodies: Buffers,
     downloads: blobs::Downloads,
@@ -86,6 +92,7 @@ impl FrontEnd {
             let lane =
                 platform.cluster().network().open_lane(move |call| Self::receive(receiver.upgrade(), call));
             Self {
+                proxies: Proxies::of(&platform.config),
                 platform,
                 static_files: StaticFiles::default(),
                 request_bodies: Buffers::default(),
@@ -106,10 +113,10 @@ impl FrontEnd {
 
     pub fn service_for(
         self: &Arc<Self>,
-        address: SocketAddr,
+        peer: Peer,
     ) -> impl Service<Request<Incoming>, Response = Response<Body>, Error = Infallible, Future: Send> + use<>
     {
-        let client = Client::new(address.ip(), self.platform.config.https);
+        let client = Client::connected(peer, &self.proxies);
         let connection = Arc::new(Connection { front_end: self.clone(), client });
         service_fn(move |request: Request<Incoming>| {
             let connection = connection.clone();
@@ -136,7 +143,15 @@ impl FrontEnd {
         let (head, body) = request.into_parts();
         // Every future that it passes through would otherwise hold a copy.
         let mut head = Box::new(head);
-        let version = match self.find_version(&mut head) {
+        if let Some(acme) = &self.platform.acme
+            && let Some(token) = head.uri.path().strip_prefix(CHALLENGE_PATH)
+        {
+            let answer = Box::pin(acme.answer(&self.platform, token)).await;
+            return answer
+                .map_or_else(|| Problem::NotFound.own_page(None), |text| Response::new(whole(text)));
+        }
+        let mut new_cookie = None;
+        let version = match self.find_version(client, &mut head, &mut new_cookie) {
             Ok(version) => version,
             Err(Problem::NoApp { .. }) if self.is_for_hub(&head) => {
                 let response = Box::pin(self.answer_at_hub(client, &head, body)).await;
@@ -145,22 +160,47 @@ impl FrontEnd {
             Err(problem) => return problem.own_page(None),
         };
         let (method, uri) = (head.method.clone(), head.uri.clone());
-        let response = match version.load(&self.platform).await {
-            Ok(loaded) => {
-                let visit = Visit { id, began, client, version: &version, loaded: &loaded };
-                match self.route(&visit, uri.path(), head, body).await {
-                    Ok(response) => response,
-                    Err(problem) => Box::pin(problem.page(self, &visit)).await,
+        let span = self.begin_span(&version, client, &mut head, began);
+        let serve = async {
+            match version.load(&self.platform).await {
+                Ok(loaded) => {
+                    let visit = Visit { id, began, client, version: &version, loaded: &loaded };
+                    match self.route(&visit, uri.path(), head, body).await {
+                        Ok(response) => response,
+                        Err(problem) => Box::pin(problem.page(self, &visit)).await,
+                    }
                 }
+                Err(error) => unavailable(&version, id, &error).own_page(Some(id)),
             }
-            Err(error) => unavailable(&version, id, &error).own_page(Some(id)),
         };
-        log_answer(&version, id, began, (&method, uri.path()), response.status());
+        // Pinned first, so that this future holds one copy of it.
+        let serve = std::pin::pin!(serve);
+        let mut response = match &span {
+            Some(span) => span.context.clone().cover(serve).await,
+            None => serve.await,
+        };
+        let (status, latency, telemetry) =
+            (response.status(), began.elapsed(), &self.platform.config.telemetry);
+        let trace = span.and_then(|span| note_answer(&span.context, id, status));
+        if telemetry.request_metrics {
+            version.tally.count(status.as_u16(), latency.as_micros() as u64);
+        }
+        if telemetry.request_log {
+            log_answer(&version, id, latency, (&method, uri.path()), status, trace);
+        }
+        if let Some(cookie) = new_cookie {
+            response.headers_mut().append(SET_COOKIE, cookie);
+        }
         response
     }
 
     /// Leaves the request with exactly one `Host` header, which HTTP/2 does without.
-    fn find_version(&self, head: &mut Parts) -> Result<Arc<Version>, Problem> {
+    fn find_version(
+        &self,
+        client: &Client,
+        head: &mut Parts,
+        new_cookie: &mut Option<HeaderValue>,
+    ) -> Result<Arc<Version>, Problem> {
         // hyper's own limit is on its buffer, which may end up twice as large.
         if head.headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>()
             > HEAD_BYTES_MAX
@@ -176,9 +216,12 @@ impl FrontEnd {
             return Err(Problem::NoHost);
         };
         let addresses = &self.platform.addresses;
-        self.platform.version_at(host, head.uri.path()).ok_or_else(|| match addresses.is_development() {
-            true => Problem::NotBuilt,
-            false => Problem::NoApp { pattern: addresses.authority("APP") },
+        let draw = |by| splitting::draw(by, client, head, new_cookie);
+        self.platform.version_at(host, head.uri.path(), draw).ok_or_else(|| {
+            match addresses.is_development() {
+                true => Problem::NotBuilt,
+                false => Problem::NoApp { pattern: addresses.authority("APP") },
+            }
         })
     }
 
@@ -194,6 +237,9 @@ impl FrontEnd {
         body: IncomingBody,
         user: Option<Box<User>>,
     ) -> Result<Response<Body>, Problem> {
+        if visit.version.app.meter.is_out_of_cpu() {
+            return Err(Problem::OverQuota);
+        }
         let config = &self.platform.config;
         let manifest = &visit.loaded.manifest;
         let time_max =
@@ -262,17 +308,29 @@ fn unavailable(version: &Version, id: RequestId, error: &Error) -> Problem {
 fn log_answer(
     version: &Version,
     id: RequestId,
-    began: Instant,
+    latency: Duration,
     (method, path): (&Method, &str),
     status: StatusCode,
+    trace: Option<TraceId>,
 ) {
     let event = Event::Answered {
         method: clip(method.as_str()).into(),
         path: clip(path).into(),
         status: status.as_u16(),
-        latency_micros: began.elapsed().as_micros() as u64,
+        latency_micros: latency.as_micros() as u64,
+        trace,
     };
     version.app.log.write(&version.source, id, event);
+}
+
+/// Gives the trace's id, if it is sampled.
+fn note_answer(context: &Context, id: RequestId, status: StatusCode) -> Option<TraceId> {
+    context.note("request_id", id);
+    context.note("status", status.as_u16());
+    if status.is_server_error() {
+        context.fail(status);
+    }
+    context.parent().filter(|parent| parent.is_sampled).map(|parent| parent.trace)
 }
 
 /// For HTTP/2, hyper would send it.

@@ -116,9 +116,10 @@ impl FrontEnd {
             _ => return None,
         };
         let host = addresses::without_port(head.headers.get(HOST)?.to_str().ok()?);
+        let port = self.platform.addresses.port_for(scheme == "https");
         let response = Response::builder()
             .status(handler.redirect_status)
-            .header(LOCATION, format!("{scheme}://{host}{target}"));
+            .header(LOCATION, format!("{scheme}://{host}{port}{target}"));
         Some(response.body(whole(Bytes::new())).unwrap_or_else(|_| Problem::NoHost.own_page(None)))
     }
 }

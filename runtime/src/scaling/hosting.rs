@@ -11,7 +11,7 @@ use gale_services::logs::RequestId;
 use http::StatusCode;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, watch};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Declined;
 use super::meter::Span;
@@ -42,13 +42,21 @@ struct State {
     summoned: Option<Instant>,
     last_request: Instant,
     setback: Option<Setback>,
+    /// That of the last attempt to start. New secrets may be what it lacked.
+    secrets_edition: u64,
     cpu: f32,
 }
 
 impl Hosting {
     pub fn new(version: Arc<Version>, queue_max: usize) -> Arc<Self> {
-        let state =
-            State { placed: 0, summoned: None, last_request: Instant::now(), setback: None, cpu: 0.0 };
+        let state = State {
+            placed: 0,
+            summoned: None,
+            last_request: Instant::now(),
+            setback: None,
+            secrets_edition: 0,
+            cpu: 0.0,
+        };
         Arc::new(Self {
             version,
             loaded: watch::Sender::new(None),
@@ -98,7 +106,8 @@ impl Hosting {
         let is_of_node = {
             let mut state = self.state.lock();
             state.last_request = Instant::now();
-            state.setback.as_ref().map(|setback| setback.is_of_node)
+            let is_current = state.secrets_edition == self.version.app.secrets.edition();
+            state.setback.as_ref().filter(|_| is_current).map(|setback| setback.is_of_node)
         };
         if let Some(is_of_node) = is_of_node.filter(|_| self.instances().is_empty()) {
             return Err(if is_of_node { Declined::NodeIsUnable } else { Declined::DoesNotStart });
@@ -166,7 +175,10 @@ impl Hosting {
     }
 
     async fn start_or_back_off(&self, platform: &Arc<Platform>, count: u32, back_off: &mut Duration) {
+        let (secrets, mut apps) = (&self.version.app.secrets, platform.apps.subscribe());
+        let edition = secrets.edition();
         let setback = self.start(platform, count).await.err();
+        self.state.lock().secrets_edition = edition;
         let is_news = std::mem::replace(&mut self.state.lock().setback, setback.clone()) != setback;
         platform.hosts.tell_agent();
         let mut pause = BACK_OFF_MIN;
@@ -178,7 +190,7 @@ impl Hosting {
             let text = format!("an instance did not start, and the next attempt is in {pause:?}: {cause}");
             self.version.log_error(RequestId::default(), &text);
         }
-        sleep(pause).await;
+        let _ = timeout(pause, apps.wait_for(|()| secrets.edition() != edition)).await;
     }
 
     fn program(&self) -> Option<Arc<Program>> {

@@ -76,6 +76,10 @@ impl Hosts {
         self.tell_agent();
     }
 
+    pub fn instance_counts(&self) -> Vec<(Arc<Version>, usize)> {
+        self.all().iter().map(|hosting| (hosting.version.clone(), hosting.instances().len())).collect()
+    }
+
     pub(super) fn all(&self) -> Vec<Arc<Hosting>> {
         self.hostings.lock().values().cloned().collect()
     }

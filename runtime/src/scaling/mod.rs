@@ -21,7 +21,9 @@ use tokio_util::sync::DropGuard;
 
 pub use hand_over::hand_over;
 pub use hosts::{Declined, Hosts, Manner};
-pub use peers::{compile_at_homes, instances_of, is_released_everywhere};
+pub use peers::{
+    compile_at_homes, instances_of, is_released_everywhere, most_memory_of, store_spans_everywhere,
+};
 pub use scheduler::{capacities, decisions_log};
 pub use view::{CurrentView, homes_of};
 

@@ -6,14 +6,15 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use gale_entities::OwnerId;
+use gale_machine::uninterrupted;
 use gale_network::{Address, CallError, Offer};
 use tokio::time::timeout;
 
 use super::{homes_of, name_of};
-use crate::Digest;
 use crate::api::InstanceSummary;
 use crate::platform::Platform;
 use crate::version::load_code;
+use crate::{Digest, spans};
 
 const WAIT_FOR_PEER_MAX: Duration = Duration::from_secs(3);
 
@@ -22,6 +23,10 @@ gale_network::service! {
         async fn compile(&self, app: String, component: Digest) -> ();
 
         async fn instances(&self, app: OwnerId) -> Vec<InstanceSummary>;
+
+        async fn memory_bytes(&self, app: OwnerId) -> u64;
+
+        async fn store_spans(&self) -> ();
 
         /// For an app that is deleted. Gives false while the node still runs it.
         async fn release(&self, app: OwnerId) -> bool;
@@ -58,6 +63,17 @@ impl HostService for Host {
         Ok(summaries)
     }
 
+    async fn memory_bytes(&self, app: OwnerId) -> Result<u64, CallError> {
+        let routes = self.platform()?.apps.all().into_iter().find(|routes| routes.app.owner == app);
+        Ok(routes.map_or(0, |routes| routes.app.meter.memory.used_bytes() as u64))
+    }
+
+    async fn store_spans(&self) -> Result<(), CallError> {
+        let platform = self.platform()?;
+        let stored = uninterrupted(async move { spans::store(&platform).await }).await;
+        stored.map_err(|error| CallError::Unanswered(error.to_string()))
+    }
+
     async fn release(&self, app: OwnerId) -> Result<bool, CallError> {
         let platform = self.platform()?;
         let is_running = platform.datastore.is_in_use(app)
@@ -85,6 +101,23 @@ pub async fn instances_of(platform: &Platform, app: OwnerId) -> Vec<InstanceSumm
     let answers =
         ask(platform, members(platform), WAIT_FOR_PEER_MAX, |host| async move { host.instances(app).await });
     answers.await.into_iter().flatten().flatten().collect()
+}
+
+/// On the node where it has the most.
+pub async fn most_memory_of(platform: &Platform, app: OwnerId) -> u64 {
+    let answers =
+        ask(
+            platform,
+            members(platform),
+            WAIT_FOR_PEER_MAX,
+            |host| async move { host.memory_bytes(app).await },
+        );
+    answers.await.into_iter().flatten().max().unwrap_or_default()
+}
+
+/// A read then finds every span that has ended on the nodes that answer.
+pub async fn store_spans_everywhere(platform: &Platform) {
+    ask(platform, members(platform), WAIT_FOR_PEER_MAX, |host| async move { host.store_spans().await }).await;
 }
 
 pub async fn is_released_everywhere(platform: &Platform, app: OwnerId) -> bool {

@@ -152,7 +152,7 @@ fn versions_of(platform: &Platform) -> BTreeMap<VersionId, Version> {
     for routes in platform.apps.all() {
         let records = routes.versions().iter().map(|version| &version.record);
         for record in records.filter(|record| record.component.is_some()) {
-            let has_traffic = routes.record.serving.get(&record.service) == Some(&record.name);
+            let has_traffic = routes.record.share_of(record) > 0;
             versions.insert(record.id, Version { scaling: record.scaling, has_traffic });
         }
     }

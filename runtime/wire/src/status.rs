@@ -20,7 +20,7 @@ pub fn status_of(error: Error) -> Status {
         Error::NotFound(_) => Code::NotFound,
         Error::Invalid(_) | Error::InvalidCursor => Code::InvalidArgument,
         Error::Conflict(_) | Error::NeedsIndex(_) | Error::IndexNotReady(..) => Code::FailedPrecondition,
-        Error::DiskFull => Code::ResourceExhausted,
+        Error::DiskFull | Error::OverQuota => Code::ResourceExhausted,
         Error::Unavailable(_) | Error::Moved(_) => Code::Unavailable,
         Error::Damaged(_) => Code::DataLoss,
         // Clients repeat a call that was `Unavailable`.

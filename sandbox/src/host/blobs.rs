@@ -48,6 +48,7 @@ impl wit::Host for Host {
     }
 
     async fn write(&mut self, id: u64, contents: Vec<u8>) -> Answer<()> {
+        let _span = gale_trace::enter("blobs.write");
         let _charge = Charge::new(&self.tenant, contents.len())?;
         let writers = &mut self.writers;
         answer(
@@ -57,6 +58,7 @@ impl wit::Host for Host {
     }
 
     async fn finish(&mut self, id: u64) -> Answer<wit::Info> {
+        let _span = gale_trace::enter("blobs.finish");
         let finished = async {
             let (_, writer, _charge) = self.writers.open.remove(self.writers.place_of(id)?);
             Ok(to_wit(self.tenant.services.blobs.commit(vec![writer.close().await?], None).await?.remove(0)))
@@ -70,6 +72,7 @@ impl wit::Host for Host {
     }
 
     async fn read(&mut self, key: String, offset: u64, length: u32) -> Answer<Vec<u8>> {
+        let _span = gale_trace::enter("blobs.read");
         let length = READ_BYTES_MAX.min(length as usize);
         let _charge = Charge::new(&self.tenant, length * READ_COPIES)?;
         let (blobs, range) = (&self.tenant.services.blobs, offset..offset.saturating_add(length as u64));
@@ -77,16 +80,19 @@ impl wit::Host for Host {
     }
 
     async fn describe(&mut self, keys: Vec<String>) -> Answer<Vec<Option<wit::Info>>> {
+        let _span = gale_trace::enter("blobs.describe");
         let infos = self.tenant.services.blobs.infos(&keys).await;
         answer(infos.map(|infos| infos.into_iter().map(|info| info.map(to_wit)).collect()))
     }
 
     async fn list(&mut self, after: Option<String>, count: u32) -> Answer<Vec<wit::Info>> {
+        let _span = gale_trace::enter("blobs.list");
         let infos = self.tenant.services.blobs.list(after.as_deref(), count).await;
         answer(infos.map(|infos| infos.into_iter().map(to_wit).collect()))
     }
 
     async fn delete(&mut self, keys: Vec<String>) -> Answer<()> {
+        let _span = gale_trace::enter("blobs.delete");
         answer(self.tenant.services.blobs.delete(keys).await)
     }
 
@@ -100,10 +106,12 @@ impl wit::Host for Host {
     }
 
     async fn image_url(&mut self, key: String) -> Answer<String> {
+        let _span = gale_trace::enter("blobs.image_url");
         answer(self.tenant.services.blobs.image_url(&key).await)
     }
 
     async fn revoke_image_url(&mut self, key: String) -> Answer<()> {
+        let _span = gale_trace::enter("blobs.revoke_image_url");
         answer(self.tenant.services.blobs.revoke_image_url(&key).await)
     }
 }

@@ -12,6 +12,7 @@ impl wit::Host for Host {}
 
 pub fn answer<T>(outcome: gale_services::Result<T>) -> Answer<T> {
     Ok(outcome.map_err(|error| {
+        gale_trace::fail(&error);
         let code = match error.code {
             Code::Invalid => wit::Code::Invalid,
             Code::NotFound => wit::Code::NotFound,

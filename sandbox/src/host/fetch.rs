@@ -8,6 +8,7 @@ use bytes::Bytes;
 use futures_util::stream;
 use gale_services::fetch::{AppFetch, FetchError, HEAD_BYTES_MAX, Options, resolve_url};
 use gale_services::logs::Level;
+use gale_trace::{Context, Kind};
 use http_body::Body as _;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, StreamBody};
@@ -81,17 +82,23 @@ impl WasiHttpHooks for Outbound {
         let (client, log) = (self.client.clone(), self.log.clone());
         // The rest of a URL may hold a secret.
         let host = request.uri().host().unwrap_or_default().to_owned();
+        let span = Context::current().begin(Kind::Call, format_args!("fetch {} {host}", request.method()));
+        let trace = span.context.clone();
         // `wasi:http` has no room for the cause, so the log gets it.
         let report = move |error: FetchError| {
+            trace.fail(&error);
             log.write(Level::Warning, &format!("a request to {host} failed: {error}"));
             to_wasi_error(error)
         };
-        let (head, body) = request.into_parts();
+        let (mut head, body) = request.into_parts();
+        gale_services::traces::pass_on(&span.context, &mut head.headers);
         let (body, slot) = revocable(body, Arc::downgrade(&self.is_alive));
         Box::new(async move {
             let response = client.send(http::Request::from_parts(head, body), options).await;
             // hyper may keep the body, and a guest that is writing it would wait and never hear why.
             let response = response.inspect_err(|_| drop(slot.lock().take())).map_err(&report)?;
+            span.context.note("http.response.status_code", response.status().as_u16());
+            drop(span);
             let completion: Completion = Box::new(async { Ok(()) });
             Ok((response.map(|body| body.map_err(report).boxed_unsync()), completion))
         })

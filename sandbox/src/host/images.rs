@@ -13,6 +13,7 @@ const FILE_COPIES: usize = 2;
 
 impl wit::Host for Host {
     async fn describe(&mut self, file: Vec<u8>) -> Answer<wit::Description> {
+        let _span = gale_trace::enter("images.describe");
         let _charge = self.charge_for_files(file.len())?;
         let describe = |Info { width, height, media_type }| wit::Description {
             size: wit::Size { width, height },
@@ -22,6 +23,7 @@ impl wit::Host for Host {
     }
 
     async fn transform(&mut self, picture: wit::Picture, output: wit::Output) -> Answer<Vec<u8>> {
+        let _span = gale_trace::enter("images.transform");
         let _charge = self.charge_for_files(picture.file.len())?;
         answer(
             self.tenant
@@ -34,6 +36,7 @@ impl wit::Host for Host {
     }
 
     async fn composite(&mut self, canvas: wit::Canvas, output: wit::Output) -> Answer<Vec<u8>> {
+        let _span = gale_trace::enter("images.composite");
         let _charge =
             self.charge_for_files(canvas.layers.iter().map(|layer| layer.picture.file.len()).sum())?;
         let read_layer = |wit::Layer { picture, anchor, x, y, opacity }| Layer {
@@ -53,6 +56,7 @@ impl wit::Host for Host {
     }
 
     async fn histogram(&mut self, picture: wit::Picture) -> Answer<wit::Counts> {
+        let _span = gale_trace::enter("images.histogram");
         let _charge = self.charge_for_files(picture.file.len())?;
         let counts = self.tenant.services.images.histogram(read_picture(picture)).await;
         answer(counts.map(|[red, green, blue]| wit::Counts { red, green, blue }))

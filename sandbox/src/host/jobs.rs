@@ -14,6 +14,7 @@ const STATUS_BYTES: usize = 400 << 10;
 
 impl wit::Host for Host {
     async fn start(&mut self, launch: wit::Launch) -> Answer<bool> {
+        let _span = gale_trace::enter("jobs.start");
         if !matches!(self.job_role, JobRole::None) {
             let advice = "it may run many times. Chain them with `after`, or start it from the `on_end` task";
             return answer(Err(
@@ -43,6 +44,7 @@ impl wit::Host for Host {
     }
 
     async fn describe(&mut self, id: String) -> Answer<Option<wit::Status>> {
+        let _span = gale_trace::enter("jobs.describe");
         answer(match self.tenant.services.jobs.status(&id).await {
             Err(error) if error.code == Code::NotFound => Ok(None),
             status => status.map(to_wit).map(Some),
@@ -50,6 +52,7 @@ impl wit::Host for Host {
     }
 
     async fn list(&mut self, after: Option<String>, count: u32) -> Answer<Vec<wit::Status>> {
+        let _span = gale_trace::enter("jobs.list");
         let _charge = Charge::new(&self.tenant, count.min(LISTED_MAX) as usize * STATUS_BYTES)?;
         answer(
             self.tenant
@@ -62,10 +65,12 @@ impl wit::Host for Host {
     }
 
     async fn cancel(&mut self, id: String) -> Answer<bool> {
+        let _span = gale_trace::enter("jobs.cancel");
         answer(self.tenant.services.jobs.cancel(&id).await)
     }
 
     async fn delete_output(&mut self, id: String) -> Answer<()> {
+        let _span = gale_trace::enter("jobs.delete_output");
         answer(self.tenant.services.jobs.delete_output(&id).await)
     }
 }

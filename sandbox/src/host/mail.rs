@@ -12,6 +12,7 @@ const MESSAGE_COPIES: usize = 4;
 
 impl wit::Host for Host {
     async fn send(&mut self, message: wit::Message) -> Answer<String> {
+        let _span = gale_trace::enter("mail.send");
         let mailbox = |wit::Mailbox { name, address }| Mailbox { name, address };
         let mailboxes = |list: Vec<_>| list.into_iter().map(mailbox).collect();
         let attachment = |wit::Attachment { filename, media_type, content_id, contents }| Attachment {

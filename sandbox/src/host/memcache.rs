@@ -10,11 +10,13 @@ use super::errors::{Answer, answer};
 
 impl wit::Host for Host {
     async fn get(&mut self, namespace: String, keys: Vec<String>) -> Answer<Vec<Option<wit::Item>>> {
+        let _span = gale_trace::enter("memcache.get");
         let copy = |Item { value, flags, version }| wit::Item { value: value.to_vec(), flags, version };
         answer_each(self.tenant.services.cache.get(&namespace, keys).await, |item| item.map(copy))
     }
 
     async fn store(&mut self, namespace: String, entries: Vec<wit::Entry>) -> Answer<Vec<wit::Stored>> {
+        let _span = gale_trace::enter("memcache.store");
         let read = |wit::Entry { key, value, flags, expiry, policy }| {
             let policy = match policy {
                 wit::Policy::Set => Policy::Set,
@@ -33,10 +35,12 @@ impl wit::Host for Host {
     }
 
     async fn delete(&mut self, namespace: String, keys: Vec<String>, hold: u64) -> Answer<Vec<bool>> {
+        let _span = gale_trace::enter("memcache.delete");
         answer(self.tenant.services.cache.delete(&namespace, keys, Duration::from_micros(hold)).await)
     }
 
     async fn count(&mut self, namespace: String, countings: Vec<wit::Counting>) -> Answer<Vec<wit::Counted>> {
+        let _span = gale_trace::enter("memcache.count");
         let read = |wit::Counting { key, step, initial }| {
             let step = match step {
                 wit::Step::Up(by) => Step::Up(by),
@@ -58,14 +62,17 @@ impl wit::Host for Host {
         keys: Vec<String>,
         expiry: wit::Expiry,
     ) -> Answer<Vec<bool>> {
+        let _span = gale_trace::enter("memcache.touch");
         answer(self.tenant.services.cache.touch(&namespace, keys, read_expiry(expiry)).await)
     }
 
     async fn flush(&mut self) -> Answer<()> {
+        let _span = gale_trace::enter("memcache.flush");
         answer(self.tenant.services.cache.flush().await)
     }
 
     async fn stats(&mut self) -> Answer<wit::Statistics> {
+        let _span = gale_trace::enter("memcache.stats");
         let stats = self.tenant.services.cache.stats().await;
         Ok(Ok(wit::Statistics {
             hits: stats.hits,

@@ -74,6 +74,7 @@ pub struct Host {
     handles: ResourceTable,
     memory: memory::SandboxMemory,
     charged_at_tick: usize,
+    secrets_edition: u64,
 }
 
 pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Host>> {
@@ -99,22 +100,28 @@ impl Host {
             request,
         );
         let outbound = fetch::Outbound::new(program.tenant.services.fetch.clone(), log.clone());
+        let (secrets_edition, secrets) = program.tenant.services.secrets.read()?;
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(HOST_HANDLES_MAX);
         Ok(Self {
             memory: memory::SandboxMemory::new(program)?,
-            wasi: wasi::Wasi::new(&program.settings, instance, &log, outbound)?,
+            wasi: wasi::Wasi::new(&program.settings, &secrets, instance, &log, outbound)?,
             tenant: program.tenant.clone(),
             response: Default::default(),
             transactions: Default::default(),
             writers: Default::default(),
             charged_at_tick: program.tenant.pool.ticker.ticks(),
+            secrets_edition,
             job_role,
             origin: program.settings.origin.clone(),
             user: None,
             log,
             handles,
         })
+    }
+
+    pub fn has_current_secrets(&self) -> bool {
+        self.secrets_edition == self.tenant.services.secrets.edition()
     }
 
     pub fn limiter(&mut self) -> &mut dyn ResourceLimiter {

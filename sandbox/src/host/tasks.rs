@@ -17,6 +17,7 @@ const LEASE_BYTES: usize = 32 << 20;
 
 impl wit::Host for Host {
     async fn add(&mut self, tasks: Vec<wit::Task>, within: Option<u64>) -> Answer<Vec<Option<String>>> {
+        let _span = gale_trace::enter("tasks.add");
         let size_bytes: usize = tasks.iter().map(|task| task.payload.len()).sum();
         let _charge = Charge::new(&self.tenant, size_bytes * TASK_COPIES)?;
         let tasks = tasks.into_iter().map(|task| read_task(task, &self.origin.service)).collect();
@@ -38,6 +39,7 @@ impl wit::Host for Host {
         micros: u64,
         tag: Option<String>,
     ) -> Answer<Vec<wit::Leased>> {
+        let _span = gale_trace::enter("tasks.lease");
         let _charge = Charge::new(&self.tenant, LEASE_BYTES.min((count as usize * TASK_COPIES) << 20))?;
         let to_wit = |task: Task| wit::Leased {
             tag: task.tag().map(String::from),
@@ -53,6 +55,7 @@ impl wit::Host for Host {
     }
 
     async fn extend_lease(&mut self, queue: String, name: String, ends: i64, micros: u64) -> Answer<i64> {
+        let _span = gale_trace::enter("tasks.extend_lease");
         answer(
             self.tenant
                 .services
@@ -63,14 +66,17 @@ impl wit::Host for Host {
     }
 
     async fn delete(&mut self, queue: String, names: Vec<String>) -> Answer<Vec<bool>> {
+        let _span = gale_trace::enter("tasks.delete");
         answer(self.tenant.services.queues.delete(&queue, &names).await)
     }
 
     async fn purge(&mut self, queue: String) -> Answer<u64> {
+        let _span = gale_trace::enter("tasks.purge");
         answer(self.tenant.services.queues.purge(&queue, Selection::All).await)
     }
 
     async fn stats(&mut self, queue: String) -> Answer<wit::Statistics> {
+        let _span = gale_trace::enter("tasks.stats");
         answer(self.tenant.services.queues.status(&queue).await.map(|status| wit::Statistics {
             waiting: status.waiting.count,
             failed: status.failed.count,

@@ -32,13 +32,19 @@ pub struct Wasi {
 impl Wasi {
     pub fn new(
         settings: &ProgramSettings,
+        secrets: &[(String, String)],
         instance: InstanceId,
         log: &SandboxLog,
         outbound: Outbound,
     ) -> Result<Self, Failure> {
         let mut builder = WasiCtx::builder();
+        for (name, value) in
+            settings.env.iter().filter(|(name, _)| secrets.iter().all(|(secret, _)| secret != name))
+        {
+            builder.env(name, value);
+        }
         builder
-            .envs(&settings.env)
+            .envs(secrets)
             .env("GAE_INSTANCE", format!("{:016x}", instance.0))
             .stdout(log.output(Level::Info))
             .stderr(log.output(Level::Error))

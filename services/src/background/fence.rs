@@ -17,12 +17,14 @@ pub struct Fence {
 }
 
 impl Fence {
+    pub const KIND: &str = "Owner";
+
     /// From now on, whoever had it before can commit nothing.
     pub async fn claim(database: Database, name: &str, hold: &Hold) -> Result<Self> {
         let mut transaction = database.begin(None);
         let fence = Self {
             records: Records { database, format: FORMAT },
-            key: Key::root("Owner", name),
+            key: Key::root(Self::KIND, name),
             token: random_id(),
         };
         // With the row locked first, a node that is paused here cannot depose its successor.

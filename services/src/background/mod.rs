@@ -14,6 +14,8 @@ use gale_chubby::Cluster;
 use gale_entities::{Database, Datastore, OwnerId};
 use gale_machine::{Clock, Micros};
 use gale_network::Offer;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
@@ -54,6 +56,15 @@ pub struct AppContext {
     app: String,
     pub(crate) owner: OwnerId,
     closed: CancellationToken,
+    pauses: watch::Sender<Pauses>,
+}
+
+/// Which of an app's work waits. It is stored as it stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pauses {
+    pub queues: bool,
+    pub cron: bool,
+    pub mail: bool,
 }
 
 impl Background {
@@ -73,7 +84,13 @@ impl Background {
 
     pub fn for_app(&self, app: &str, owner: OwnerId) -> Arc<AppContext> {
         let closed = self.halted.child_token();
-        Arc::new(AppContext { shared: self.shared.clone(), app: app.into(), owner, closed })
+        Arc::new(AppContext {
+            shared: self.shared.clone(),
+            app: app.into(),
+            owner,
+            closed,
+            pauses: Default::default(),
+        })
     }
 
     /// Starts no more tasks or cron jobs, and waits until those under way are done and recorded.
@@ -93,6 +110,19 @@ impl AppContext {
     /// Ends the app's work at once, so that its data can be erased.
     pub fn close(&self) {
         self.closed.cancel();
+    }
+
+    /// Gives those before.
+    pub fn set_pauses(&self, pauses: Pauses) -> Pauses {
+        self.pauses.send_replace(pauses)
+    }
+
+    pub(crate) fn pauses(&self) -> Pauses {
+        *self.pauses.borrow()
+    }
+
+    pub(crate) async fn until_cron_may_run(&self) {
+        let _ = self.pauses.subscribe().wait_for(|pauses| !pauses.cron).await;
     }
 
     /// Whether this node owns its queues, its cron table and its jobs.

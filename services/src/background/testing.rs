@@ -127,6 +127,10 @@ impl LocalApps for App {
         None
     }
 
+    fn is_mail_paused(&self, _: &str) -> bool {
+        false
+    }
+
     fn work_of(&self, _: &str, _: OwnerId) -> Option<(Arc<AppQueues>, Arc<AppCron>)> {
         unreachable!("there is no other node")
     }

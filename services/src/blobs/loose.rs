@@ -10,7 +10,7 @@ use super::{Blobs, PACKED, Record, by_name, first_key_at, tickets};
 use crate::Result;
 use crate::records::{if_at, name_of};
 
-const LOOSE: &str = "Loose";
+pub(super) const LOOSE: &str = "Loose";
 const SWEPT_PER_PAGE: u32 = 500;
 const DISCARDED_AT_ONCE: usize = 16;
 
@@ -96,6 +96,10 @@ impl Blobs {
         if database.commit(vec![if_at(found.version, self.mark_loose(key, None))]).await?.outcomes[0]
             .conflicted
         {
+            return Ok(());
+        }
+        // A backup may yet read it. The marker stays, for a later sweep.
+        if database.pins().await?.iter().any(|pin| pin.starts_with(crate::dump::PIN_PREFIX)) {
             return Ok(());
         }
         self.app.shared.gfs.delete(&self.path_of(key)).await?;

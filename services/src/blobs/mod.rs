@@ -9,6 +9,7 @@
 //! SpentTicket(ID)  an upload URL has been used
 //! ```
 
+mod dump;
 mod image_urls;
 mod loose;
 mod parked;
@@ -33,6 +34,7 @@ use crate::images::AppImages;
 use crate::records::{Records, compare, only_at};
 use crate::users::Tokens;
 use crate::{Code, Error, Result};
+pub use dump::BlobSieve;
 pub use image_urls::{IMAGE_PATH, Thumbnail};
 pub use tickets::{Ticket, UPLOAD_PATH, UploadRules};
 pub use writer::{Description, Staged, WRITER_BYTES, Writer};

@@ -94,6 +94,7 @@ impl Blobs {
         require(description.filename.as_ref().is_none_or(|name| name.len() <= FILENAME_BYTES_MAX), || {
             format!("a file's name may have at most {FILENAME_BYTES_MAX} bytes")
         })?;
+        self.records.database.gate().pass(false)?;
         let room = &self.app.shared.writers;
         // Slow visitors must leave some for apps' own writes.
         let take = |(pool, size): (&Arc<Semaphore>, usize)| {
@@ -107,10 +108,9 @@ impl Blobs {
         };
         let (blobs, (pieces, received)) = (self.clone(), mpsc::channel(1));
         let parking = job.map(|job| Parking { job: job.into(), record: None });
-        let storing =
-            tokio::spawn(
-                async move { (blobs.store(description, parking, received).await, of_app, of_node).0 },
-            );
+        let storing = tokio::spawn(gale_trace::follow(async move {
+            (blobs.store(description, parking, received).await, of_app, of_node).0
+        }));
         Ok(Writer {
             gathered: Vec::new(),
             size_bytes: 0,

@@ -72,7 +72,7 @@ impl Runner {
             let mut state = context.persist("read a cron job", replaced, || self.state(cron)).await?;
             // The first time this fixes the job's start, and each time it shows who owns the table.
             self.store(cron, ownership, &state).await?;
-            if state.due <= context.now() && !replaced.is_cancelled() {
+            if state.due <= context.now() && !replaced.is_cancelled() && !context.pauses().cron {
                 let run = self.run(cron, &ownership.hold).await;
                 self.advance(cron, &mut state, run);
                 self.store(cron, ownership, &state).await?;
@@ -81,6 +81,7 @@ impl Runner {
             while context.now() < state.due {
                 replaced.run_until_cancelled(tokio::time::sleep(context.wait_for(state.due))).await?;
             }
+            replaced.run_until_cancelled(context.until_cron_may_run()).await?;
         }
         None
     }

@@ -10,7 +10,7 @@ mod protocol;
 mod rules;
 mod shuffle;
 mod status;
-mod store;
+pub(crate) mod store;
 #[cfg(test)]
 mod tests;
 mod worker;

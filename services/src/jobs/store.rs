@@ -26,7 +26,7 @@ use crate::records::{Records, compare, name_of, only_at};
 use crate::tasks::NewTask;
 
 const FORMAT: Format = Format { name: "job's record", version: 1 };
-const JOB: &str = "MapReduce";
+pub const JOB: &str = "MapReduce";
 const PART: &str = "JobPart";
 const DONE: &str = "JobDone";
 const MARK: &str = "JobMark";

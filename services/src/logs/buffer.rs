@@ -16,6 +16,11 @@ pub(super) struct Buffer {
     dropped: u64,
     /// Each sort of entry has its own, so that neither traffic nor chatter can hide an error.
     allowances: [Allowance; 3],
+    /// Since the node started.
+    pub written_bytes: u64,
+    /// Where its quota ends, on that count.
+    pub written_bytes_max: Option<u64>,
+    has_told_of_quota: bool,
 }
 
 #[derive(Default)]
@@ -30,6 +35,16 @@ impl Buffer {
     }
 
     pub fn push(&mut self, entry: &Entry) {
+        let is_over_quota = self.written_bytes_max.is_some_and(|max| self.written_bytes >= max);
+        if !std::mem::replace(&mut self.has_told_of_quota, is_over_quota) && is_over_quota {
+            self.warn(
+                entry.at,
+                "the app has used up its quota of logs, so entries are dropped until midnight UTC".into(),
+            );
+        }
+        if is_over_quota {
+            return;
+        }
         let sort = match entry.event {
             Event::Answered { .. } => 0,
             Event::Message { level: Level::Error, .. } => 1,
@@ -39,7 +54,9 @@ impl Buffer {
         if full_at - entry.at >= BURST_BYTES * MICROS_PER_BYTE {
             self.dropped += 1;
         } else {
-            self.allowances[sort].full_at = full_at + self.append(entry) as Micros * MICROS_PER_BYTE;
+            let size_bytes = self.append(entry);
+            self.allowances[sort].full_at = full_at + size_bytes as Micros * MICROS_PER_BYTE;
+            self.written_bytes += size_bytes as u64;
         }
     }
 
@@ -47,11 +64,15 @@ impl Buffer {
         if self.dropped > 0 {
             let text =
                 format!("{} entries were dropped, since the app logs more than its allowance", self.dropped);
-            let event = Event::Message { level: Level::Warning, text: text.into() };
-            self.append(&Entry { at: now, source: Source::default(), request: RequestId::default(), event });
+            self.warn(now, text);
             self.dropped = 0;
         }
         std::mem::take(&mut self.cells)
+    }
+
+    fn warn(&mut self, at: Micros, text: String) {
+        let event = Event::Message { level: Level::Warning, text: text.into() };
+        self.append(&Entry { at, source: Source::default(), request: RequestId::default(), event });
     }
 
     /// Gives the entry's size.

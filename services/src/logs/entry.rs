@@ -38,10 +38,12 @@ pub enum Event<'a> {
         path: Cow<'a, str>,
         status: u16,
         latency_micros: u64,
+        /// If it was sampled.
+        trace: Option<gale_trace::TraceId>,
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Level {
     Debug,
     Info,

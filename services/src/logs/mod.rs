@@ -7,6 +7,7 @@ mod backlog;
 mod buffer;
 mod entry;
 mod peers;
+mod search;
 #[cfg(test)]
 mod tests;
 
@@ -14,7 +15,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gale_bigtable::{Bigtable, Column, Family, Result, Retention, RowRange, Scan, Splitting, Table};
+use gale_bigtable::{Bigtable, Column, Family, Result, Retention, RowRange, Splitting, Table};
 use gale_entities::OwnerId;
 use gale_machine::{BackgroundTask, Micros};
 use gale_network::Offer;
@@ -24,13 +25,11 @@ use tokio::sync::{MutexGuard, Notify};
 use backlog::Backlog;
 use buffer::Buffer;
 pub use entry::{Entry, Event, Level, RequestId, Source};
+pub use search::{Search, Tail};
 
 const ENTRIES: Column = Column::unqualified(1);
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 const FLUSH_AFTER: Duration = Duration::from_millis(250);
-/// A read stops going back once it has this much.
-const READ_BYTES_MAX: usize = 8 << 20;
-const ROWS_PER_SCAN: usize = 64;
 
 pub struct Logs {
     shared: Arc<Shared>,
@@ -50,21 +49,6 @@ struct Shared {
 pub struct AppLog {
     shared: Arc<Shared>,
     buffer: Arc<Mutex<Buffer>>,
-}
-
-/// The end of a log, oldest entry first.
-pub struct Tail {
-    pub entries: Vec<Entry<'static>>,
-    /// Pass this as `after` to get what comes next.
-    pub position: Micros,
-}
-
-/// A tail in the making.
-struct Gathered {
-    newest_first: Vec<Entry<'static>>,
-    position: Micros,
-    size_bytes: usize,
-    count: usize,
 }
 
 impl Logs {
@@ -95,38 +79,6 @@ impl Logs {
         drop(self.shared.flush().await);
     }
 
-    /// The last `count` entries that came after the position, with everything that any node has written until now.
-    pub async fn tail(&self, owner: OwnerId, after: Micros, count: usize) -> Result<Tail> {
-        let after = after.max(self.shared.now() - KEPT_FOR.as_micros() as Micros);
-        let mut gathered = Gathered { newest_first: Vec::new(), position: after, size_bytes: 0, count };
-        let cut = peers::flush_all(self.shared.table.bigtable().cluster()).await;
-        let backlog = self.shared.flush().await;
-        for unstored in
-            backlog.rows_of(owner).rev().filter(|unstored| unstored.at > after && unstored.at <= cut)
-        {
-            gathered.add(unstored.at, &unstored.cell)?;
-        }
-        let newest = backlog.stored_through().min(cut).max(after);
-        let mut rows = RowRange { start: rows_at(owner, newest), end: Some(rows_at(owner, after)) };
-        drop(backlog);
-        while !gathered.is_full() {
-            let page = self
-                .shared
-                .table
-                .scan(Scan { rows: &rows, at: Micros::MAX, rows_max: ROWS_PER_SCAN })
-                .await?;
-            page.cells.iter().try_for_each(|cell| gathered.add(cell.timestamp(), cell.value()))?;
-            let Some(next) = page.resume_at else { break };
-            rows.start = next;
-        }
-        // Rows of different nodes overlap in time.
-        gathered.newest_first.sort_by_key(|entry| std::cmp::Reverse(entry.at));
-        Ok(Tail {
-            entries: gathered.newest_first.into_iter().take(count).rev().collect(),
-            position: gathered.position,
-        })
-    }
-
     pub async fn erase(&self, owner: OwnerId) -> Result<()> {
         self.shared.backlog.lock().await.forget(owner);
         self.shared.buffers.lock().remove(&owner);
@@ -134,23 +86,17 @@ impl Logs {
     }
 }
 
-impl Gathered {
-    fn is_full(&self) -> bool {
-        !self.newest_first.is_empty()
-            && (self.newest_first.len() >= self.count || self.size_bytes >= READ_BYTES_MAX)
-    }
-
-    fn add(&mut self, at: Micros, cell: &[u8]) -> Result<()> {
-        if !self.is_full() {
-            self.newest_first.extend(entry::decode_all(cell)?.into_iter().rev());
-            self.position = self.position.max(at);
-            self.size_bytes += cell.len();
-        }
-        Ok(())
-    }
-}
-
 impl AppLog {
+    /// On this node, since it started.
+    pub fn written_bytes(&self) -> u64 {
+        self.buffer.lock().written_bytes
+    }
+
+    /// Entries are dropped once [`written_bytes`](Self::written_bytes) has reached this.
+    pub fn stop_at(&self, written_bytes: Option<u64>) {
+        self.buffer.lock().written_bytes_max = written_bytes;
+    }
+
     /// Never waits. What passes the app's allowance is dropped, and the log says how much.
     pub fn write(&self, source: &Source, request: RequestId, event: Event) {
         let entry = Entry { at: self.shared.now(), source: source.borrowed(), request, event };

@@ -55,6 +55,12 @@ impl Post {
         let Some(mut record) = store.record(self.owner, id).await?.filter(Record::is_waiting) else {
             return Ok(true);
         };
+        // It keeps its turn, so that the app's other messages need not ask too.
+        while self.home.is_held()
+            && self.shared.local_apps.get().is_some_and(|apps| apps.is_mail_paused(&record.app))
+        {
+            tokio::time::sleep(PAUSE_MIN).await;
+        }
         let _connection =
             if record.kind == Kind::Outbound { Some(self.shared.connections.acquire().await) } else { None };
         let _under_way = self.shared.attempts.read().await;

@@ -4,11 +4,11 @@ use gale_machine::Micros;
 
 use super::record::{MessageId, Record};
 use super::store::QuotaUse;
+use crate::usage::day_of;
 use crate::{Code, Result};
 
 /// In each direction, of messages that are waiting, kept or failed.
 pub const STORED_BYTES_MAX: u64 = 2 << 30;
-const DAY_MICROS: Micros = 24 * 3600 * 1_000_000;
 
 #[derive(Default)]
 pub struct Ledger {
@@ -37,14 +37,19 @@ impl Ledger {
     }
 }
 
+impl QuotaUse {
+    pub fn on_day_of(self, time: Micros) -> u64 {
+        if self.day == day_of(time) { self.recipients } else { 0 }
+    }
+}
+
 /// Gives what the app has used once the message is sent.
 pub fn spend_quota(used: QuotaUse, record: &Record, daily_quota: u64) -> Result<QuotaUse> {
-    let day = record.created / DAY_MICROS;
-    let recipients = record.recipients.len() as u64 + if used.day == day { used.recipients } else { 0 };
+    let recipients = record.recipients.len() as u64 + used.on_day_of(record.created);
     if recipients > daily_quota {
         return Err(Code::OverQuota.because(format!(
-            "the app may mail {daily_quota} recipients a day, from midnight UTC, which is `daily_mail_quota` in gale.toml"
+            "the app may mail {daily_quota} recipients a day, from midnight UTC; `gale quotas` shows its use"
         )));
     }
-    Ok(QuotaUse { day, recipients })
+    Ok(QuotaUse { day: day_of(record.created), recipients })
 }

@@ -14,6 +14,7 @@ mod store;
 mod tests;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -66,7 +67,7 @@ pub struct Policy {
     /// Any address here is the app's own.
     pub domain: String,
     pub senders: Vec<Pattern>,
-    pub daily_quota: u64,
+    pub daily_quota: Arc<AtomicU64>,
     /// For `gale dev`: a sender that is not allowed is only a warning.
     pub is_lenient: bool,
 }
@@ -111,6 +112,12 @@ impl Mail {
     /// If not, a message that is waiting is only kept.
     pub fn is_due(&self, record: &Record) -> bool {
         self.shared.is_due(record)
+    }
+
+    /// Since midnight UTC.
+    pub async fn recipients_today(&self, owner: OwnerId) -> Result<u64> {
+        let store = &self.shared.store;
+        Ok(store.quota_use(owner).await?.on_day_of(store.now()))
     }
 
     /// Newest first.
@@ -222,7 +229,8 @@ impl AppMail {
             subject: composed.subject,
             ..shared.blank_record(&self.policy.app, self.owner, Kind::Outbound)
         };
-        let id = shared.accept(&record, &composed.raw.into(), Some(self.policy.daily_quota)).await?;
+        let id =
+            shared.accept(&record, &composed.raw.into(), Some(self.policy.daily_quota.load(Relaxed))).await?;
         if shared.relay.is_none() {
             let app = &self.policy.app;
             let notice = format!(

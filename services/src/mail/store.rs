@@ -9,7 +9,7 @@
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use gale_bigtable::{Batch, Bigtable, Column, Family, Home, Retention, RowRange, Scan, Splitting, Table};
+use gale_bigtable::{Batch, Bigtable, Column, Family, Home, Retention, RowRange, Splitting, Table};
 use gale_chubby::Cluster;
 use gale_entities::OwnerId;
 use gale_machine::{Format, Micros};
@@ -25,7 +25,6 @@ const RECORD: u8 = b'r';
 const MESSAGE: u8 = b'm';
 const QUOTA: u8 = b'q';
 const PIECE_BYTES: usize = 1 << 20;
-const ROWS_PER_SCAN: usize = 200;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct QuotaUse {
@@ -103,17 +102,8 @@ impl Store {
 
     /// Those of one app or of all, for as long as `visit` gives true.
     pub async fn visit(&self, owner: Option<OwnerId>, mut visit: impl FnMut(Record) -> bool) -> Result<()> {
-        let mut rows = RowRange::prefixed(&owner.map_or(vec![RECORD], |owner| prefix(RECORD, owner)));
-        loop {
-            let page = self.0.scan(Scan { rows: &rows, at: Micros::MAX, rows_max: ROWS_PER_SCAN }).await?;
-            for cell in &page.cells {
-                if !visit(FORMAT.decode(cell.value())?) {
-                    return Ok(());
-                }
-            }
-            let Some(next) = page.resume_at else { return Ok(()) };
-            rows.start = next;
-        }
+        let rows = RowRange::prefixed(&owner.map_or(vec![RECORD], |owner| prefix(RECORD, owner)));
+        crate::rows::visit(&self.0, rows, |cell| Ok(visit(FORMAT.decode(cell.value())?))).await
     }
 
     pub async fn erase(&self, owner: OwnerId) -> Result<()> {

@@ -30,7 +30,7 @@ async fn send(mail: &Mail, owner: OwnerId, size_bytes: usize) -> Result<MessageI
         app: "app".into(),
         domain: "app.localhost".into(),
         senders: vec![],
-        daily_quota: 2,
+        daily_quota: Arc::new(2.into()),
         is_lenient: false,
     };
     let to = vec![Mailbox { address: "zoe@a.example".into(), ..Default::default() }];

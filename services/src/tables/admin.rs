@@ -43,12 +43,14 @@ impl AppTables {
     /// All of them apply, or none.
     pub async fn alter(&self, name: &str, alterations: Vec<Alteration>) -> Result<Schema> {
         self.rights.check_admin().and_then(|()| check_count(&alterations))?;
+        self.gate.pass(true)?;
         let (Self { tables, owner, .. }, name) = (self.clone(), name.to_owned());
         to_the_end(async move { tables.catalog.alter(owner, &name, &alterations).await }).await
     }
 
     pub async fn drop(&self, name: &str) -> Result<()> {
         self.rights.check_admin()?;
+        self.gate.pass(true)?;
         let (Self { tables, owner, .. }, name) = (self.clone(), name.to_owned());
         to_the_end(async move {
             let was_there = tables.catalog.drop(owner, &name).await?;

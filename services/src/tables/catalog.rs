@@ -3,11 +3,12 @@
 //!
 //! Bigtable knows a table only by a random id, which no app or client can choose.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use gale_bigtable::wide::{Alteration, WideTable};
 use gale_bigtable::{Bigtable, Schema};
-use gale_entities::{Action, Database, Key, Mutation, Operator, OwnerId, Query, Value};
+use gale_entities::{Action, Database, Gate, Key, Mutation, Operator, OwnerId, Query, Value};
 use gale_machine::{Format, Micros, random_id};
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +33,7 @@ pub struct Catalog {
 pub struct TableRecord {
     owner: OwnerId,
     pub name: String,
-    id: u64,
+    pub id: u64,
     pub schema: Schema,
     state: State,
 }
@@ -61,6 +62,14 @@ impl Catalog {
     /// Bigtable agrees with what this gives.
     pub async fn find(&self, owner: OwnerId, name: &str) -> Result<TableRecord> {
         Ok(self.settled(owner, name).await?.ok_or_else(|| error_in(name, gale_bigtable::Error::NoTable))?.0)
+    }
+
+    pub fn bigtable(&self) -> &Bigtable {
+        &self.bigtable
+    }
+
+    pub fn gate_of(&self, owner: OwnerId) -> Arc<Gate> {
+        self.records.database.gate_of(owner)
     }
 
     pub fn table_of(&self, record: &TableRecord) -> WideTable {
@@ -213,7 +222,7 @@ pub fn check_name(name: &str) -> Result<()> {
     })
 }
 
-fn prefix_of(owner: OwnerId) -> String {
+pub fn prefix_of(owner: OwnerId) -> String {
     format!("apps/{:016x}/", owner.0)
 }
 

@@ -101,12 +101,14 @@ impl AppTables {
                 .into_iter()
                 .try_for_each(|access| self.rights.check(access, name, Some(family)))?;
         }
+        self.gate.pass(false)?;
         self.on(name, |table| async move { table.modify(key, modifications).await }).await
     }
 
     /// It is not atomic. After an error, calling it again finishes the work.
     pub async fn delete_rows(&self, name: &str, rows: &RowRange) -> Result<()> {
         self.rights.check_admin().or_else(|_| self.rights.check(Access::Write, name, None))?;
+        self.gate.pass(true)?;
         self.on(name, |table| async move { table.delete_rows(rows.clone()).await }).await
     }
 
@@ -120,7 +122,12 @@ impl AppTables {
     }
 
     fn may_apply(&self, name: &str, mutations: &[Mutation]) -> Result<()> {
-        mutations.iter().try_for_each(|mutation| self.rights.check(Access::Write, name, mutation.family()))
+        mutations
+            .iter()
+            .try_for_each(|mutation| self.rights.check(Access::Write, name, mutation.family()))?;
+        Ok(self
+            .gate
+            .pass(!mutations.iter().any(|it| matches!(it, Mutation::Set { .. } | Mutation::Add { .. })))?)
     }
 
     fn room(&self) -> Arc<Semaphore> {

@@ -3,6 +3,7 @@
 mod admin;
 mod catalog;
 mod data;
+mod dump;
 mod rights;
 #[cfg(test)]
 mod tests;
@@ -12,10 +13,11 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 pub use data::Rows;
+pub use dump::{StillTable, TablesStill};
 use gale_bigtable::Bigtable;
 pub use gale_bigtable::wide::*;
 pub use gale_bigtable::{Aggregate, Compression, Family, GcRule, Granularity, Group, RowRange, Schema};
-use gale_entities::{Database, OwnerId};
+use gale_entities::{Database, Gate, OwnerId};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 pub use rights::{Rights, Scope};
@@ -42,6 +44,7 @@ pub struct AppTables {
     tables: Arc<Tables>,
     owner: OwnerId,
     rights: Arc<Rights>,
+    gate: Arc<Gate>,
 }
 
 impl Tables {
@@ -52,7 +55,12 @@ impl Tables {
     }
 
     pub fn for_app(self: &Arc<Self>, owner: OwnerId) -> AppTables {
-        AppTables { tables: self.clone(), owner, rights: Rights::all().into() }
+        AppTables {
+            tables: self.clone(),
+            owner,
+            rights: Rights::all().into(),
+            gate: self.catalog.gate_of(owner),
+        }
     }
 
     pub async fn erase(&self, owner: OwnerId) -> Result<()> {

@@ -22,6 +22,7 @@ use crate::local_apps::Caller;
 use crate::logs::Level;
 use crate::records::if_at;
 use crate::shares::Hold;
+use crate::traces::{TRACEPARENT, header_of};
 use crate::{Code, Result};
 
 /// Starting again takes a write.
@@ -112,7 +113,7 @@ impl Dispatcher<'_> {
             return Ok(Next::Rest);
         };
         let room = self.room(&settings);
-        if room == 0 {
+        if room == 0 || context.pauses().queues {
             return Ok(Next::Rest);
         }
         let tokens = match self.lane.bucket.lock().tokens(&settings, context.clock().elapsed()) {
@@ -239,6 +240,9 @@ async fn attempt(context: Arc<AppContext>, slot: Slot, hold: Arc<Hold>, found: F
         request =
             headers.iter().fold(request, |request, (name, value)| request.header(name, value.as_bytes()));
         (request, path) = (request.method(&**method), own_path);
+    }
+    if let Some((parent, headers)) = task.trace.zip(request.headers_mut()) {
+        headers.entry(TRACEPARENT).or_insert(header_of(parent));
     }
     if !task.payload.is_empty() {
         request = request.header(CONTENT_LENGTH, task.payload.len());

@@ -177,6 +177,7 @@ impl Queues {
         require(tasks.len() <= TASKS_PER_ADD_MAX, || {
             format!("a call may add at most {TASKS_PER_ADD_MAX} tasks, and this one has {}", tasks.len())
         })?;
+        self.store.0.database.gate().pass(tasks.is_empty())?;
         let now = self.app.context.now();
         let check = |task: NewTask| self.app.settings(&task.queue).and_then(|queue| task.check(&queue, now));
         let tasks = tasks.into_iter().map(check).collect::<Result<Vec<_>>>()?;

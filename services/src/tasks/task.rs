@@ -78,6 +78,8 @@ pub struct Task {
     pub executions: u32,
     pub first_attempted: Option<Micros>,
     pub last_answer: Option<Answer>,
+    /// Each attempt goes on with the trace that added it.
+    pub trace: Option<gale_trace::Parent>,
 }
 
 impl Place {
@@ -132,6 +134,7 @@ impl NewTask {
             executions: 0,
             first_attempted: None,
             last_answer: None,
+            trace: gale_trace::Context::current().parent(),
         };
         task.check_size().map(|()| task)
     }

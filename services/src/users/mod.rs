@@ -185,6 +185,11 @@ impl Users {
         Ok(accounts)
     }
 
+    /// From a backup, in place of any account with its name.
+    pub async fn load(&self, account: Account) -> Result<()> {
+        self.accounts.change(&account.name(), |_| Ok(Some(account.clone()))).await.map(drop)
+    }
+
     pub async fn add(&self, email: &str, password: String, is_admin: bool) -> Result<()> {
         self.require_passwords()?;
         let (email, source) = (

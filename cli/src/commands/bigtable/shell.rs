@@ -13,6 +13,7 @@ use rustyline::error::ReadlineError;
 use super::syntax::{Fault, Parser};
 use super::{Session, help};
 use crate::login_file::LoginFile;
+use crate::table::print_error;
 
 const SCRIPT_BYTES_MAX: u64 = 256 << 20;
 
@@ -45,7 +46,7 @@ pub async fn run(session: &Session) -> Result<()> {
             outcome = run_all => match outcome {
                 Ok(ControlFlow::Break(())) => break,
                 Ok(ControlFlow::Continue(())) => {}
-                Err(error) => eprintln!("error: {error:#}"),
+                Err(error) => print_error(&error),
             },
             _ = tokio::signal::ctrl_c() => eprintln!("\nStopped. A change that was sent may still be made."),
         }

@@ -7,6 +7,7 @@ use gale_runtime::api::{FamilyAttributes, Outcome, Resume, ShellCell, ShellRow, 
 use serde_json::{Value, json};
 
 use super::escapes::escape;
+use crate::table::inert_json;
 
 const FIRST_COLUMN_WIDTH: usize = 30;
 
@@ -35,7 +36,9 @@ impl Screen {
             None
         };
         if self.is_json {
-            as_json(outcome).iter().try_for_each(|value| writeln!(self.out, "{value}"))?;
+            as_json(outcome)
+                .iter()
+                .try_for_each(|value| writeln!(self.out, "{}", inert_json(&value.to_string())))?;
         } else {
             self.write(outcome)?;
         }

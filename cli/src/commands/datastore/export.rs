@@ -8,6 +8,7 @@ use tempfile::NamedTempFile;
 
 use super::endpoint::Endpoint;
 use super::scan::{Scan, Selection};
+use crate::table::inert_json;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -43,7 +44,7 @@ pub async fn run(endpoint: &Endpoint, Arguments { file, selection }: Arguments) 
 async fn write(endpoint: &Endpoint, selection: Selection, output: impl Write) -> Result<u64> {
     let (mut output, written) = (BufWriter::new(output), super::entity_counter());
     let write_line = async |entity: super::portable::Portable| {
-        writeln!(output, "{}", entity.to_json()?)?;
+        writeln!(output, "{}", inert_json(&entity.to_json()?.to_string()))?;
         written.inc(1);
         Ok(())
     };

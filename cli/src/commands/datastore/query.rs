@@ -13,6 +13,7 @@ use super::endpoint::Endpoint;
 use super::portable::Portable;
 use super::scan::Scan;
 use super::show::{self, Row};
+use crate::table::inert_json;
 
 /// A table must be held whole to be laid out.
 const TABLE_ROWS_USUAL: usize = 1000;
@@ -96,7 +97,9 @@ impl Output {
             }
         }
         match self {
-            Self::Json => writeln!(std::io::stdout(), "{}", Portable::new(entity).to_json()?)?,
+            Self::Json => {
+                writeln!(std::io::stdout(), "{}", inert_json(&Portable::new(entity).to_json()?.to_string()))?
+            }
             Self::Table { rows, .. } => rows.push(Row::of(entity)),
         }
         Ok(())

@@ -109,7 +109,7 @@ async fn list(client: &Client, app: &str, count: u32) -> Result<Vec<JobSummary>>
     let mut jobs = Vec::<JobSummary>::new();
     loop {
         let limit = LISTED_MAX.min(count - jobs.len() as u32);
-        let query = JobQuery { after: jobs.last().map(|job| job.id.clone()), limit };
+        let query = JobQuery { after: jobs.last().map(|job| job.id.clone()), limit: Some(limit) };
         let request = client.request(Method::GET, &format!("apps/{app}/jobs")).query(&query);
         let page: Vec<_> = client.send(request.timeout(ANSWER_TIME_MAX)).await?;
         let is_last = page.len() < LISTED_MAX as usize;

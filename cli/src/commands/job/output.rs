@@ -1,12 +1,13 @@
 //! Writes a job's output to a file, or to standard output.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{IsTerminal, LineWriter, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
 use super::remote::{RemoteJob, patiently};
+use crate::table::InertTerminal;
 
 pub struct Destination(Option<PathBuf>);
 
@@ -35,6 +36,7 @@ impl Destination {
         let mut response = Some(patiently(async || job.output(0).await).await?);
         let mut file: Box<dyn Write> = match &self.0 {
             Some(path) => Box::new(File::create(path).with_context(unwritable)?),
+            None if std::io::stdout().is_terminal() => Box::new(LineWriter::new(InertTerminal)),
             None => Box::new(std::io::stdout()),
         };
         let mut written_bytes = 0;

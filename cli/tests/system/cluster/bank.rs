@@ -49,20 +49,33 @@ impl Bank {
     }
 
     pub async fn check_the_books(&self, client: &Client) {
+        let receipts = self.match_receipts(client).await;
+        let transfers = self.0.lock().unwrap();
+        for (number, transfer) in transfers.iter().enumerate() {
+            let has_receipt = receipts.binary_search(&number).is_ok();
+            assert_eq!(transfer.has_happened.unwrap_or(has_receipt), has_receipt, "transfer {number}");
+        }
+        let in_doubt = transfers.iter().filter(|transfer| transfer.has_happened.is_none()).count();
+        eprintln!("{} transfers happened, and the books agree; {in_doubt} were in doubt", receipts.len());
+    }
+
+    /// Gives how many transfers it has.
+    pub async fn check_a_snapshot(&self, client: &Client) -> usize {
+        assert!(Self::audit(client).await.is_ok());
+        self.match_receipts(client).await.len()
+    }
+
+    /// Checks that the balances are what the receipts make them, and gives their numbers in order.
+    async fn match_receipts(&self, client: &Client) -> Vec<usize> {
         let receipts: Vec<_> =
             client.all_eventually("Receipt").await.into_iter().map(|it| it.1 as usize).collect();
         let found: HashMap<_, _> = client.all_eventually("Account").await.into_iter().collect();
         let (transfers, mut balances) = (self.0.lock().unwrap(), [0; ACCOUNTS]);
-        for (number, transfer) in transfers.iter().enumerate() {
-            let has_receipt = receipts.binary_search(&number).is_ok();
-            assert_eq!(transfer.has_happened.unwrap_or(has_receipt), has_receipt, "transfer {number}");
-            if has_receipt {
-                balances[transfer.from] -= transfer.amount;
-                balances[transfer.to] += transfer.amount;
-            }
+        for transfer in receipts.iter().map(|number| &transfers[*number]) {
+            balances[transfer.from] -= transfer.amount;
+            balances[transfer.to] += transfer.amount;
         }
         assert_eq!(std::array::from_fn(|account| found[&account.to_string()]), balances);
-        let in_doubt = transfers.iter().filter(|transfer| transfer.has_happened.is_none()).count();
-        eprintln!("{} transfers happened, and the books agree; {in_doubt} were in doubt", receipts.len());
+        receipts
     }
 }

@@ -8,7 +8,7 @@ use super::rig::Rig;
 use crate::peers::free_port;
 use crate::support::*;
 
-async fn start_minio(rig: &Rig, address: &str) -> Child {
+pub async fn start_minio(rig: &Rig, address: &str) -> Child {
     fs::create_dir_all(rig.home.path().join("minio/chunks")).unwrap();
     let mut minio = Command::new(std::env::var_os("GALE_MINIO").unwrap());
     minio.args(["server", "--address", address, "minio"]).current_dir(&rig.home).env("HOME", rig.home.path());

@@ -8,7 +8,7 @@ use reqwest::Method;
 use rustix::process::Signal;
 
 use super::rig::Rig;
-use super::traffic::Traffic;
+use crate::support::traffic::Traffic;
 use crate::support::*;
 
 /// Each has its cron table on one node, and this many leave no node without one but by rare chance.

@@ -26,6 +26,8 @@ impl Master {
                 needed.extend(record.sstables);
             }
         }
+        // A still that was taken since may read what the records have just lost.
+        needed.extend(self.statuses().await.iter().flat_map(|(_, status)| &status.unpublished));
         let needed: HashSet<_> = needed.into_iter().map(Sstable::path_of).collect();
         let is_live = |path: &String| {
             roster.members.iter().any(|member| path.starts_with(&log::folder_of(member.tenure)))

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use bytes::Bytes;
+use gale_trace::{Context, Kind};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::Server;
@@ -71,10 +72,13 @@ impl Server {
         authority: Option<Authority>,
         mut locks: Vec<OwnedSemaphorePermit>,
     ) -> Result<()> {
+        let span = Context::current().begin(Kind::Work, "bigtable.commit");
         let size_bytes: usize = parts.iter().map(|(_, cells)| cells.len()).sum();
         let share = (size_bytes + SUBMISSION_BYTES).min(QUEUED_BYTES_MAX) as u32;
         locks.extend(in_time(self.room.clone().acquire_many_owned(share)).await?);
-        self.data_log.submit(Submission { parts, authority, _held: locks, freeze: None }).await
+        self.data_log
+            .submit(Submission { parts, authority, _held: locks, freeze: None, trace: span.context.clone() })
+            .await
     }
 
     /// After this, each write that has been answered is visible or never will be.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use gale_gfs::{FileWriter, Urgency};
+use gale_trace::Context;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot, watch};
 
 use super::Server;
@@ -35,6 +36,7 @@ pub struct Submission {
     pub _held: Vec<OwnedSemaphorePermit>,
     /// Gets a new memtable afterwards.
     pub freeze: Option<Arc<Tablet>>,
+    pub trace: Context,
 }
 
 pub struct Log {
@@ -107,7 +109,7 @@ impl Committer {
                 }
                 next = if group_bytes < GROUP_BYTES { queue.try_recv().ok() } else { None };
             }
-            let outcome = self.commit(&group, group_bytes).await;
+            let outcome = trace_of(&group).cover(self.commit(&group, group_bytes)).await;
             for (index, (submission, reply)) in group.into_iter().enumerate() {
                 let full =
                     submission.parts.iter().map(|(tablet, _)| tablet).filter(|tablet| self.is_full(tablet));
@@ -207,6 +209,15 @@ impl Committer {
     fn elapsed(&self) -> Duration {
         self.server.router.cluster.clock().elapsed()
     }
+}
+
+/// One append serves the whole group, and its spans go to the first trace that is sampled.
+fn trace_of(group: &[(Submission, Reply)]) -> Context {
+    let mut sampled =
+        group.iter().map(|(submission, _)| &submission.trace).filter(|trace| trace.is_sampled());
+    let first = sampled.next().cloned().unwrap_or_default();
+    sampled.for_each(|trace| trace.note("log", "its append is shared, and is in another trace"));
+    first
 }
 
 /// The first `committed` batches of the group succeeded all the same.

@@ -112,8 +112,9 @@ async fn merge(server: &Server, tablet: &Tablet, merger: Merger<'_>) -> Result<(
     };
     server.publish(tablet, written.unpublished, replace).await?;
     inputs.iter().for_each(|input| server.evict(input));
-    // The master deletes the others, once no tablet names them.
-    for input in inputs.iter().filter(|input| !shared.contains(&input.id)) {
+    // The master deletes the others, once no tablet names them and no still reads them.
+    let needed = [shared, tablet.inherited.clone(), server.captures.sstables()].concat();
+    for input in inputs.iter().filter(|input| !needed.contains(&input.id)) {
         server.gfs.delete(&Sstable::path_of(input.id)).await?;
     }
     Ok(())

@@ -84,6 +84,7 @@ pub(crate) struct Server {
     /// Bounds what the larger calls on apps' tables hold as they work.
     workspace: Arc<Semaphore>,
     unpublished: Arc<Mutex<HashSet<u64>>>,
+    pub captures: crate::wide::Captures,
     loading: tokio::sync::Mutex<()>,
     swapping: tokio::sync::Mutex<()>,
     flush_wanted: Notify,
@@ -131,6 +132,7 @@ pub(crate) async fn run(host: Arc<Host>, tenure: Arc<Tenure>) {
         room: Arc::new(Semaphore::new(QUEUED_BYTES_MAX)),
         workspace: Arc::new(Semaphore::new(WORKSPACE_BYTES)),
         unpublished: Arc::default(),
+        captures: Default::default(),
         loading: ().into(),
         swapping: ().into(),
         flush_wanted: Notify::new(),

@@ -12,7 +12,9 @@ use crate::cell::Position;
 use crate::protocol::{Order, Place, ServerStatus, Survey, TabletService, TabletStatus, Writes};
 use crate::record::{COLUMN, Expected, FORMAT, TabletRecord};
 use crate::tablet::{Layers, Tablet};
-use crate::wide::{self, Conditional, Modification, Portion, PortionRead, Row, RowChange};
+use crate::wide::{
+    self, Bookmark, Captured, Conditional, Modification, Part, Portion, PortionRead, Row, RowChange,
+};
 use crate::{Cell, Column, Error, Page, Result, RowRange, Scan};
 
 impl Server {
@@ -121,6 +123,27 @@ impl TabletService for Server {
         wide::modify(self, &self.tablet(&place.table, &place.row)?, &place.row, &modifications).await
     }
 
+    async fn capture(&self, place: Place, still: u64) -> Result<Captured> {
+        self.captures.add(self, self.tablet(&place.table, &place.row)?, still).await
+    }
+
+    async fn let_writes_go(&self, still: u64) -> Result<()> {
+        self.confirm().await.and(self.captures.let_writes_go(still))
+    }
+
+    async fn read_capture(&self, still: u64, number: usize, rows: RowRange, start: Bookmark) -> Result<Part> {
+        self.captures.read(self, still, number, rows, start).await
+    }
+
+    async fn measure(&self, place: Place, start: Bookmark) -> Result<(u64, Option<Bookmark>)> {
+        wide::measure_part(self, &*self.tablet(&place.table, &place.row)?, start).await
+    }
+
+    async fn keep_captures(&self, still: u64, is_wanted: bool) -> Result<()> {
+        self.captures.renew_or_free(still, is_wanted);
+        Ok(())
+    }
+
     async fn survey(&self, place: Place) -> Result<Survey> {
         Ok(split_point::survey(&*self.tablet(&place.table, &place.row)?))
     }
@@ -166,7 +189,7 @@ impl TabletService for Server {
             size_bytes: tablet.size_bytes(),
             calls_per_second: tablet.traffic.calls_per_second(),
         };
-        let unpublished = self.unpublished.lock().iter().copied().collect();
+        let unpublished = self.unpublished.lock().iter().copied().chain(self.captures.sstables()).collect();
         Ok(ServerStatus {
             tenure: self.tenure.id,
             tablets: self.all_tablets().iter().map(status).collect(),

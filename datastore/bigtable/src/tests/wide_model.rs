@@ -7,6 +7,7 @@ use fastrand::Rng;
 
 use super::wide::{family, read_all};
 use super::*;
+use crate::sstable::Sstable;
 use crate::wide::*;
 
 /// `two` keeps two versions, and is read through a filter that hides those which are due to go.
@@ -368,4 +369,45 @@ async fn it_agrees_from_any_node_of_a_cluster() {
         take_a_step(&mut random, &mut model, &tables.next().unwrap()).await.unwrap();
         compare_reads(&mut random, &model, &tables.next().unwrap(), &format!("step {step}")).await;
     }
+}
+
+#[tokio::test]
+async fn a_still_keeps_its_moment_while_the_table_changes_merges_and_splits() -> Result<()> {
+    let cells_of = |rows: Vec<Row>| -> Vec<_> {
+        rows.into_iter()
+            .flat_map(|row| row.cells.into_iter().map(move |cell| (row.key.clone(), cell)))
+            .collect()
+    };
+    for seed in 0..4 {
+        let (mut random, node) =
+            (Rng::with_seed(seed), Node::new(Settings { tablet_bytes: 24 << 10, ..tiny() }).await);
+        let (mut model, table) = (begin(&node.bigtable).await, node.bigtable.wide_table("wide"));
+        for round in 0..6 {
+            // What is past keeping may go at any time.
+            let is_lasting = |(_, cell): &(Bytes, RowCell)| &*cell.family != "two";
+            let mut expected = cells_of(model.read(&Query::of(vec![RowRange::default()])));
+            let (still, tablets) = cluster::eventually(async || {
+                let still = Still::new(&node.bigtable);
+                let tablets = still.capture(&table).await.ok()?;
+                still.let_writes_go().await.ok().map(|()| (still, tablets))
+            })
+            .await;
+            for _ in 0..60 {
+                take_a_step(&mut random, &mut model, &table).await?;
+            }
+            table.compact().await?;
+            let files = node.bigtable.gfs().list(Sstable::FOLDER).await?;
+            let is_there = |id: &u64| files.contains(&Sstable::path_of(*id));
+            assert!(node.server().captures.sstables().iter().all(is_there), "seed {seed}, round {round}");
+            let mut found = Vec::new();
+            for mut tablet in tablets {
+                while let Some(rows) = still.read(&mut tablet).await? {
+                    found.extend(cells_of(rows));
+                }
+            }
+            [&mut found, &mut expected].into_iter().for_each(|cells| cells.retain(is_lasting));
+            assert_eq!(found, expected, "seed {seed}, round {round}");
+        }
+    }
+    Ok(())
 }

@@ -7,11 +7,13 @@ mod change;
 mod filter;
 pub mod limits;
 mod mutation;
+mod parts;
 mod pattern;
 mod reading;
 mod scan;
 mod sieve;
 mod snapshot;
+mod still;
 mod table;
 
 use std::sync::Arc;
@@ -23,9 +25,12 @@ pub(crate) use change::{check_and_mutate, modify, mutate};
 pub use filter::{ByteRange, Filter, TimeRange};
 use gale_machine::Micros;
 pub use mutation::{Conditional, Modification, Mutation, Operation, RowChange, Stamp};
+pub(crate) use parts::{Bookmark, Part, measure_part};
 pub use reading::{Query, Reading};
 pub(crate) use scan::{Portion, PortionRead, read_portion};
 use serde::{Deserialize, Serialize};
+pub(crate) use still::Captures;
+pub use still::{Captured, Still};
 pub use table::WideTable;
 
 use crate::{Error, Result};

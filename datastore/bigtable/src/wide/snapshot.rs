@@ -24,7 +24,11 @@ pub struct Snapshot<'a> {
 
 impl<'a> Snapshot<'a> {
     pub fn new(server: &'a Server, tablet: &Tablet, layers: &'a Layers) -> Self {
-        Self { server, layers, visible_through: tablet.visible_through() }
+        Self::through(server, layers, tablet.visible_through())
+    }
+
+    pub fn through(server: &'a Server, layers: &'a Layers, visible_through: Sequence) -> Self {
+        Self { server, layers, visible_through }
     }
 
     /// The column's newest version at or before `at`, as if `pending` had been written.
@@ -40,14 +44,7 @@ impl<'a> Snapshot<'a> {
         sources.push(Source::Memory(pending.cursor()));
         let (mut merge, mut shadow) =
             (Merge::starting_at(sources, Position::row_start(key)).await?, Shadow::default());
-        while let Some(cell) = merge.current().filter(|cell| cell.row() == key && cell.column().family == 0) {
-            if self.shows(cell.sequence()) {
-                shadow.judge(cell);
-            }
-            merge.advance().await?;
-        }
-        merge.skip_to(Position::before(key, column, Micros::MAX)).await?;
-        merge.skip_values_to(Position::before(key, column, at)).await?;
+        self.skip_to_version(&mut merge, &mut shadow, key, column, at).await?;
         while let Some(cell) = merge.current().filter(|cell| cell.row() == key && cell.column() == column) {
             if self.shows(cell.sequence()) && shadow.judge(cell) == Seen::Value && cell.timestamp() <= at {
                 return Ok(merge.share());
@@ -56,6 +53,26 @@ impl<'a> Snapshot<'a> {
             tokio::task::consume_budget().await;
         }
         Ok(None)
+    }
+
+    /// From the start of the row, with every deletion on the way that concerns the column. Some of its
+    /// later versions may still follow.
+    pub async fn skip_to_version(
+        self,
+        merge: &mut Merge<'_>,
+        shadow: &mut Shadow,
+        key: &[u8],
+        column: Column<'_>,
+        at: Micros,
+    ) -> Result<()> {
+        while let Some(cell) = merge.current().filter(|cell| cell.row() == key && cell.column().family == 0) {
+            if self.shows(cell.sequence()) {
+                shadow.judge(cell);
+            }
+            merge.advance().await?;
+        }
+        merge.skip_to(Position::before(key, column, Micros::MAX)).await?;
+        merge.skip_values_to(Position::before(key, column, at)).await
     }
 
     pub fn shows(self, sequence: Sequence) -> bool {

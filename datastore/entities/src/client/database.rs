@@ -9,7 +9,7 @@ use gale_network::Address;
 use super::route::{Route, unless_moved};
 use crate::rows::Layout;
 use crate::timeline::Snapshot;
-use crate::{Committed, Key, Mutation, Reader, Result, Transaction, limits};
+use crate::{Committed, Gate, Key, Mutation, OwnerId, Reader, Result, Transaction, limits};
 
 /// Every read is strongly consistent, and every write is durable when it returns.
 #[derive(Clone)]
@@ -20,6 +20,14 @@ impl Database {
     pub fn sibling(&self, name: &str) -> Result<Self> {
         limits::check_database_name(name)?;
         Ok(self.0.node.database(self.0.name.owner, name))
+    }
+
+    pub fn gate(&self) -> &Gate {
+        &self.0.gate
+    }
+
+    pub fn gate_of(&self, owner: OwnerId) -> Arc<Gate> {
+        self.0.node.gate(owner)
     }
 
     /// The node that coordinates it, if it has been used since the last call.
@@ -39,6 +47,7 @@ impl Database {
 
     /// Applies all of the mutations, in order, or none.
     pub async fn commit(&self, mut mutations: Vec<Mutation>) -> Result<Committed> {
+        self.0.admit(&mutations)?;
         if let Some(coordinator) = self.0.local()
             && let Some(outcome) = unless_moved(coordinator.commit(&mut mutations).await)
         {
@@ -89,7 +98,7 @@ impl Database {
         Layout::owner_prefix(self.0.name.owner)
     }
 
-    async fn snapshot(&self, time: Option<Micros>) -> Result<Snapshot> {
+    pub(super) async fn snapshot(&self, time: Option<Micros>) -> Result<Snapshot> {
         if let Some(coordinator) = self.0.local()
             && let Some(snapshot) = unless_moved(coordinator.snapshot(time).await)
         {

@@ -1,6 +1,7 @@
 //! What the layers above call. It finds a database's coordinator, on this node or another.
 
 mod database;
+mod dump;
 mod indexes;
 mod reader;
 mod route;
@@ -9,6 +10,7 @@ mod transaction;
 use std::sync::Arc;
 
 pub use database::Database;
+pub use dump::{Pages, SpentIds};
 use gale_bigtable::{Bigtable, RowRange, Splitting};
 pub use indexes::{IndexState, IndexStatus, Indexes};
 pub use reader::Reader;
@@ -20,7 +22,7 @@ use crate::locks::Locks;
 use crate::owner::{Owners, SERVICES_DATABASE};
 use crate::rows::{self, Layout};
 use crate::service::{self, DatabaseName};
-use crate::{MissingIndexes, OwnerId, Result};
+use crate::{Gate, MissingIndexes, OwnerId, Result};
 
 /// There must be only one on a node, since it holds the locks.
 pub struct Datastore(Arc<Node>);
@@ -28,6 +30,7 @@ pub struct Datastore(Arc<Node>);
 struct Node {
     owners: Arc<Owners>,
     routes: Live<DatabaseName, Route>,
+    gates: Live<OwnerId, Gate>,
     /// Locks nothing. Its holders keep the age and the time limits of transactions that have no
     /// locks on this node.
     timekeeper: Arc<Locks>,
@@ -41,6 +44,7 @@ impl Datastore {
         let owners = Arc::new(Owners::new(table, missing_indexes));
         Ok(Self(Arc::new(Node {
             routes: Live::default(),
+            gates: Live::default(),
             timekeeper: Arc::new(Locks::new(bigtable.clock().clone())),
             _service: service::start(owners.clone()),
             owners,
@@ -55,6 +59,10 @@ impl Datastore {
     /// Where the platform keeps the owner's tasks, cron runs and blobs. No app or client can name it.
     pub fn services_database(&self, owner: OwnerId) -> Database {
         self.0.database(owner, SERVICES_DATABASE)
+    }
+
+    pub fn gate(&self, owner: OwnerId) -> Arc<Gate> {
+        self.0.gate(owner)
     }
 
     pub fn indexes(&self, owner: OwnerId) -> Indexes {
@@ -77,6 +85,10 @@ impl Datastore {
 }
 
 impl Node {
+    fn gate(&self, owner: OwnerId) -> Arc<Gate> {
+        self.gates.get_or_start(owner, Gate::default)
+    }
+
     fn database(self: &Arc<Self>, owner: OwnerId, database: &str) -> Database {
         let name = DatabaseName { owner, database: database.into() };
         Database(self.routes.get_or_start(name.clone(), || Route::new(self.clone(), name)))

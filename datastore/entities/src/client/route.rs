@@ -8,13 +8,15 @@ use parking_lot::Mutex;
 
 use super::Node;
 use crate::coordinator::Coordinator;
+use crate::owner::SERVICES_DATABASE;
 use crate::rows::Layout;
 use crate::service::{CoordinatorService, DatabaseName};
-use crate::{Error, Result};
+use crate::{Error, Gate, Mutation, Result};
 
 pub struct Route {
     pub(super) node: Arc<Node>,
     pub name: DatabaseName,
+    pub gate: Arc<Gate>,
     local: Mutex<Option<Arc<Coordinator>>>,
     /// Where the last call went.
     pub last_place: Mutex<Option<Address>>,
@@ -29,7 +31,22 @@ pub struct Destination {
 
 impl Route {
     pub(super) fn new(node: Arc<Node>, name: DatabaseName) -> Self {
-        Self { node, name, local: Mutex::default(), last_place: Mutex::default() }
+        Self {
+            gate: node.gate(name.owner),
+            node,
+            name,
+            local: Mutex::default(),
+            last_place: Mutex::default(),
+        }
+    }
+
+    /// The services keep their own books in any case, and stop at the gate what an app adds.
+    pub fn admit(&self, mutations: &[Mutation]) -> Result<()> {
+        if self.name.database == SERVICES_DATABASE {
+            self.gate.pass(true)
+        } else {
+            self.gate.pass_all(mutations)
+        }
     }
 
     pub fn cluster(&self) -> &Cluster {

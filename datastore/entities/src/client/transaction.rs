@@ -91,7 +91,7 @@ impl Transaction {
         mutations: Vec<Mutation>,
         enclosure: Option<Enclosure>,
     ) -> Result<Committed> {
-        self.holder().touch()?;
+        self.holder().touch().and_then(|()| self.route.admit(&mutations))?;
         match &mut self.kind {
             Kind::Local(local) => {
                 unless_moved(local.commit(mutations, enclosure).await).unwrap_or(Err(Error::Contended))

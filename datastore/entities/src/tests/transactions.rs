@@ -118,7 +118,7 @@ async fn a_commit_that_is_dropped_midway_keeps_its_locks_until_it_lands() {
 #[tokio::test]
 async fn a_strong_read_waits_for_an_earlier_commit_but_not_for_a_later_one() {
     let timeline = Timeline::above(0, 0).await;
-    let (first, second, _third) = (timeline.stamp(10), timeline.stamp(20), timeline.stamp(30));
+    let [[first], [second], _third] = [10, 20, 30].map(|now| Timeline::stamp([&timeline], now));
     timeline.finish(second, true);
     let mut snapshot = pin!(timeline.present(40));
     assert!(is_pending(snapshot.as_mut()));

@@ -35,7 +35,7 @@ pub struct Enclosed {
 /// Gives the timestamp of `main`.
 pub async fn land(main: Part, enclosed: Option<Box<Enclosed>>) -> Result<Micros> {
     let (reply, outcome) = oneshot::channel();
-    tokio::spawn(async move {
+    tokio::spawn(gale_trace::follow(async move {
         match enclosed.map(|enclosed| *enclosed) {
             None => write([main], reply).await,
             Some(Enclosed { part, on_written }) => {
@@ -43,14 +43,14 @@ pub async fn land(main: Part, enclosed: Option<Box<Enclosed>>) -> Result<Micros>
                 on_written();
             }
         }
-    });
+    }));
     outcome.await.unwrap_or_else(|_| Err(Error::OutcomeUnknown("the node is stopping".into())))
 }
 
 /// Runs as its own task: once a commit has a timestamp, it keeps its locks until its fate is known.
 async fn write<const N: usize>(parts: [Part; N], reply: oneshot::Sender<Result<Micros>>) {
     let now = parts[0].coordinator.now();
-    let stamps = parts.each_ref().map(|part| part.timeline().stamp(now));
+    let stamps = Timeline::stamp(parts.each_ref().map(Part::timeline), now);
     let mut landing = Landing { parts: &parts, stamps: &stamps, reply: Some(reply), doubt: None };
     let outcome = match (landing.write().await, landing.doubt.take()) {
         (Err(_), Some(cause)) => Err(Error::OutcomeUnknown(cause)),

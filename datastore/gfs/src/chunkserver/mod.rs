@@ -14,6 +14,7 @@ use bytes::Bytes;
 use gale_chubby::{Cell, NodeId, Sequencer};
 use gale_machine::{blocking, random_id, uninterrupted};
 use gale_network::Network;
+use gale_trace::traced;
 pub use inventory::Inventory;
 use parking_lot::Mutex;
 pub use replica::RESERVE_BYTES;
@@ -138,7 +139,7 @@ impl ChunkService for Chunkserver {
     }
 
     async fn append(&self, handle: ChunkHandle, offset: u32, data: Bytes, urgency: Urgency) -> Result<()> {
-        self.run(move |shelf| shelf.append(handle, offset, &data, urgency)).await
+        traced("chunkserver.write", self.run(move |shelf| shelf.append(handle, offset, &data, urgency))).await
     }
 
     async fn seal(&self, handle: ChunkHandle) -> Result<Vote> {
@@ -153,7 +154,7 @@ impl ChunkService for Chunkserver {
             tokio::task::consume_budget().await;
             return Ok(bytes);
         }
-        self.run(move |shelf| shelf.read(handle, offset, length)).await
+        traced("chunkserver.read", self.run(move |shelf| shelf.read(handle, offset, length))).await
     }
 
     async fn report(&self) -> Result<Report> {

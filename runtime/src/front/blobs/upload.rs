@@ -48,7 +48,7 @@ impl FrontEnd {
             let (mut upload, boundary) = Upload::begin(visit, token, &head, size_bytes).await?;
             head.uri = success_uri(&head.uri, &upload.ticket).ok_or(Problem::NotFound)?;
             // `dispatch.yaml` may give that path to another service.
-            let version = self.find_version(&mut head)?;
+            let version = self.find_version(visit.client, &mut head, &mut None)?;
             let loaded = version.load(&self.platform).await.map_err(|error| visit.unavailable(&error))?;
             // Before the files, so that nothing is stored for someone whom the handler keeps out.
             let path = percent_decode_str(head.uri.path()).decode_utf8_lossy();

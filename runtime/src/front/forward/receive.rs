@@ -68,7 +68,8 @@ impl FrontEnd {
         seat: Seat,
         request: Request,
     ) -> (Bytes, Option<Body>) {
-        let (head, body) = match self.serve_here(seat, request).await {
+        let span = self.continue_span(&version, &request.head).unwrap_or_default();
+        let (head, body) = match span.cover(async { self.serve_here(seat, request).await }).await {
             Ok(response) => response.into_parts(),
             Err(failure) => return (reply(&version, Outcome::Failed(failure), &[]), None),
         };

@@ -122,13 +122,13 @@ impl FrontEnd {
     }
 
     fn send_back(&self, site: &Site, request: Request, pass: Pass) -> Result<Response<Body>, Problem> {
-        let Request { label, ticket_audience, browser, destination, .. } = request;
+        let Request { host, ticket_audience, browser, destination, .. } = request;
         let ticket = self.platform.users.tokens.sign(
             &ticket_audience,
             TICKET_LIFETIME,
             &Ticket { pass, browser, destination },
         );
-        let app = site.origin_of(&self.platform.addresses.host(&label));
+        let app = site.origin_of(&host);
         redirect(
             &format!("{app}{RETURN_PATH}?ticket={ticket}"),
             Some(site.set_cookie(FLOW_COOKIE, "", Duration::ZERO)),

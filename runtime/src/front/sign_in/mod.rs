@@ -17,7 +17,7 @@ use http::Response;
 use http::request::Parts;
 use serde::{Deserialize, Serialize};
 
-use super::{FrontEnd, IncomingBody, Problem, Visit};
+use super::{FrontEnd, IncomingBody, Problem, Visit, without_port};
 use crate::Digest;
 use crate::apps::App;
 use pages::{Fields, Form, Parameters, redirect};
@@ -35,8 +35,8 @@ const REQUEST_LIFETIME: Duration = Duration::from_hours(24);
 #[derive(Serialize, Deserialize)]
 struct Request {
     app: String,
-    /// Of the host to go back to.
-    label: String,
+    /// To go back to.
+    host: String,
     ticket_audience: String,
     browser: Digest,
     destination: String,
@@ -143,9 +143,11 @@ impl FrontEnd {
         let addresses = &self.platform.addresses;
         // Tabs share one mark, so that signing in works in any of them.
         let mark = site.cookie(BROWSER_COOKIE).map_or_else(random_text, String::from);
+        let host = (addresses.plain_label(site.host()).map(|label| addresses.host(&label)))
+            .or_else(|| self.is_domain_of(app, site.host()).then(|| without_port(site.host()).to_owned()));
         let request = Request {
             app: app.id.clone(),
-            label: addresses.plain_label(site.host()).ok_or(Problem::NoHost)?,
+            host: host.ok_or(Problem::NoHost)?,
             ticket_audience: ticket_audience(app),
             browser: Digest::of(mark.as_bytes()),
             destination,
@@ -180,14 +182,19 @@ impl FrontEnd {
         let addresses = &self.platform.addresses;
         let is_of_app = |url: &url::Url| {
             let host = url.host_str().unwrap_or_default();
-            addresses.with_names(host, |id, _| Some(id == app.id)) == Some(true)
+            (addresses.with_names(host, |id, _| Some(id == app.id)) == Some(true)
+                || self.is_domain_of(app, host))
                 && url.origin().ascii_serialization() == site.origin_of(host)
         };
         !site.head.method.is_safe() && site.is_from_elsewhere(is_of_app)
     }
 
+    fn is_domain_of(&self, app: &App, host: &str) -> bool {
+        self.platform.apps.with_domain(host).is_some_and(|routes| routes.app.owner == app.owner)
+    }
+
     fn site<'a>(&self, head: &'a Parts) -> Site<'a> {
-        Site { head, is_https: self.platform.config.https }
+        Site { head, is_https: self.platform.addresses.has_https() }
     }
 
     fn insist_on_https(
@@ -196,9 +203,9 @@ impl FrontEnd {
         client: &super::Client,
     ) -> Option<Result<Response<Body>, Problem>> {
         let target = site.head.uri.path_and_query()?;
-        let host = super::addresses::without_port(site.host());
+        let (host, port) = (without_port(site.host()), self.platform.addresses.port_for(true));
         (site.is_https && !client.is_https(site.head))
-            .then(|| redirect(&format!("https://{host}{target}"), None))
+            .then(|| redirect(&format!("https://{host}{port}{target}"), None))
     }
 }
 

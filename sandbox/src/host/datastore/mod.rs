@@ -34,6 +34,7 @@ impl wit::Host for Host {
         mask: Option<Vec<String>>,
         within: Option<u64>,
     ) -> Answer<Vec<u8>> {
+        let _span = gale_trace::enter("datastore.lookup");
         let _charge = Charge::new(&self.tenant, READ_BYTES)?;
         let home = Home::of(keys.first());
         let keys: Vec<Key> = keys.into_iter().map(|key| home.key(key)).collect();
@@ -50,6 +51,7 @@ impl wit::Host for Host {
     }
 
     async fn run_query(&mut self, query: wit::Query, within: Option<u64>) -> Answer<wit::Results> {
+        let _span = gale_trace::enter("datastore.run_query");
         let _charge =
             Charge::new(&self.tenant, if query.nearest.is_some() { NEAREST_BYTES } else { READ_BYTES })?;
         let results = async {
@@ -81,6 +83,7 @@ impl wit::Host for Host {
         added: Vec<wit::Aggregation>,
         within: Option<u64>,
     ) -> Answer<Vec<u8>> {
+        let _span = gale_trace::enter("datastore.aggregate");
         let _charge = Charge::new(&self.tenant, READ_BYTES)?;
         let packed = async {
             let (home, Statement { query, mut aggregations }) = queries::read(query)?;
@@ -93,6 +96,7 @@ impl wit::Host for Host {
     }
 
     async fn explain(&mut self, query: wit::Query) -> Answer<Vec<String>> {
+        let _span = gale_trace::enter("datastore.explain");
         let indexes = async {
             let (home, Statement { query, aggregations }) = queries::read(query)?;
             let aggregations = (!aggregations.is_empty()).then_some(&aggregations[..]);
@@ -104,6 +108,7 @@ impl wit::Host for Host {
     }
 
     async fn commit(&mut self, mutations: Vec<wit::Mutation>, within: Option<u64>) -> Answer<Vec<u8>> {
+        let _span = gale_trace::enter("datastore.commit");
         let home = Home::of(mutations.first().map(|mutation| &mutation.key));
         let mutations: Vec<Mutation> =
             match mutations.into_iter().map(|mutation| home.mutation(mutation)).collect() {
@@ -125,6 +130,7 @@ impl wit::Host for Host {
     }
 
     async fn allocate_ids(&mut self, keys: Vec<wit::Key>) -> Answer<Vec<wit::Key>> {
+        let _span = gale_trace::enter("datastore.allocate_ids");
         let home = Home::of(keys.first());
         let keys = keys.into_iter().map(|key| home.key(key)).collect();
         let keys = async { self.tenant.database(&home.0)?.allocate_ids(keys).await };
@@ -132,6 +138,7 @@ impl wit::Host for Host {
     }
 
     async fn reserve_ids(&mut self, keys: Vec<wit::Key>) -> Answer<()> {
+        let _span = gale_trace::enter("datastore.reserve_ids");
         let home = Home::of(keys.first());
         let keys: Vec<_> = keys.into_iter().map(|key| home.key(key)).collect();
         answer(async { self.tenant.database(&home.0)?.reserve_ids(&keys).await }.await)
@@ -154,6 +161,7 @@ impl wit::Host for Host {
 
 fn answer<T>(outcome: gale_entities::Result<T>) -> Answer<T> {
     Ok(outcome.map_err(|error| {
+        gale_trace::fail(&error);
         let code = match error {
             Error::Contended => wit::Code::Contended,
             Error::AlreadyExists(_) => wit::Code::AlreadyExists,
@@ -162,6 +170,7 @@ fn answer<T>(outcome: gale_entities::Result<T>) -> Answer<T> {
             Error::Invalid(_) => wit::Code::Invalid,
             Error::InvalidCursor => wit::Code::InvalidCursor,
             Error::NeedsIndex(_) | Error::IndexNotReady(..) => wit::Code::NeedsIndex,
+            Error::OverQuota => wit::Code::OverQuota,
             Error::DiskFull | Error::Unavailable(_) | Error::Moved(_) => wit::Code::Unavailable,
             Error::OutcomeUnknown(_) => wit::Code::OutcomeUnknown,
             Error::Damaged(_) => wit::Code::Internal,

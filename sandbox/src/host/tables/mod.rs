@@ -34,6 +34,7 @@ impl Host {
 
 impl wit::Host for Host {
     async fn read(&mut self, table: String, query: wit::Query) -> Answer<wit::Page> {
+        let _span = gale_trace::enter("tables.read");
         let wit::Query { ranges, filter, is_reversed, rows_max, place } = query;
         let tables = &self.tenant.services.tables;
         let read = async {
@@ -57,6 +58,7 @@ impl wit::Host for Host {
         table: String,
         changes: Vec<wit::Change>,
     ) -> Answer<Vec<Result<(), wit::Error>>> {
+        let _span = gale_trace::enter("tables.write");
         let charges = changes.iter().map(|change| self.charge_for_writing(&change.key, &change.mutations));
         let _charges = charges.collect::<wasmtime::Result<Vec<_>>>()?;
         let changes: Vec<_> = changes.into_iter().map(read_change).collect();
@@ -74,6 +76,7 @@ impl wit::Host for Host {
         then: Vec<wit::Mutation>,
         otherwise: Vec<wit::Mutation>,
     ) -> Answer<bool> {
+        let _span = gale_trace::enter("tables.write_if");
         let _charge = self.charge_for_writing(&key, then.iter().chain(&otherwise))?;
         let [then, otherwise] =
             [then, otherwise].map(|all| all.into_iter().map(rows::read_mutation).collect());
@@ -90,6 +93,7 @@ impl wit::Host for Host {
         key: Vec<u8>,
         modifications: Vec<wit::Modification>,
     ) -> Answer<wit::Row> {
+        let _span = gale_trace::enter("tables.modify");
         let modifications: Vec<_> = modifications.into_iter().map(rows::read_modification).collect();
         let row = self.tenant.services.tables.modify(&table, &key, &modifications).await;
         let _charge = self.charge_for(row.as_ref().map_or(&[], std::slice::from_ref))?;
@@ -97,10 +101,12 @@ impl wit::Host for Host {
     }
 
     async fn delete_rows(&mut self, table: String, range: wit::Span) -> Answer<()> {
+        let _span = gale_trace::enter("tables.delete_rows");
         answer(self.tenant.services.tables.delete_rows(&table, &read_span(range)).await)
     }
 
     async fn samples(&mut self, table: String) -> Answer<Vec<wit::Sample>> {
+        let _span = gale_trace::enter("tables.samples");
         let samples = self.tenant.services.tables.samples(&table).await;
         answer(samples.map(|all| {
             all.into_iter().map(|it| wit::Sample { key: it.key, offset_bytes: it.offset_bytes }).collect()
@@ -108,6 +114,7 @@ impl wit::Host for Host {
     }
 
     async fn create(&mut self, table: String, schema: wit::Schema, splits: Vec<Vec<u8>>) -> Answer<()> {
+        let _span = gale_trace::enter("tables.create");
         let granularity =
             if schema.has_microseconds { Granularity::Microseconds } else { Granularity::Milliseconds };
         let alterations =
@@ -117,19 +124,23 @@ impl wit::Host for Host {
     }
 
     async fn describe(&mut self, table: String) -> Answer<wit::Schema> {
+        let _span = gale_trace::enter("tables.describe");
         answer(self.tenant.services.tables.describe(&table).await.map(|schema| schema::write(&schema)))
     }
 
     async fn alter(&mut self, table: String, alterations: Vec<wit::Alteration>) -> Answer<()> {
+        let _span = gale_trace::enter("tables.alter");
         let tables = &self.tenant.services.tables;
         answer(async { tables.alter(&table, schema::read_alterations(alterations)?).await.map(drop) }.await)
     }
 
     async fn delete(&mut self, table: String) -> Answer<()> {
+        let _span = gale_trace::enter("tables.delete");
         answer(self.tenant.services.tables.drop(&table).await)
     }
 
     async fn names(&mut self) -> Answer<Vec<String>> {
+        let _span = gale_trace::enter("tables.names");
         answer(
             self.tenant
                 .services

@@ -107,6 +107,7 @@ pub fn call<T>(function: impl FnOnce(Option<host::Transaction>) -> Result<T, hos
             host::Code::Invalid => ErrorKind::Invalid,
             host::Code::InvalidCursor => ErrorKind::InvalidCursor,
             host::Code::NeedsIndex => ErrorKind::NeedsIndex,
+            host::Code::OverQuota => ErrorKind::OverQuota,
             host::Code::Unavailable => ErrorKind::Unavailable,
             host::Code::OutcomeUnknown => ErrorKind::OutcomeUnknown,
             host::Code::Internal => ErrorKind::Other,

@@ -7,6 +7,7 @@ use std::task::Poll;
 
 use axum::http::header::CONTENT_LENGTH;
 use axum::http::{self, HeaderMap, HeaderName, HeaderValue, StatusCode, Uri};
+use bytes::Bytes;
 use http_body::Body;
 use wasip2::http::outgoing_handler;
 use wasip2::http::types::{
@@ -27,6 +28,22 @@ pub struct Head {
     pub status: StatusCode,
     pub headers: HeaderMap,
     response: IncomingResponse,
+    upload: Upload,
+}
+
+/// What is left to send of the request's body. A server may answer before it has read it all, and then
+/// either go on reading or not.
+struct Upload(Option<Pin<Box<dyn Future<Output = Option<()>> + Send>>>);
+
+impl Upload {
+    async fn beside<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        poll_fn(|context| {
+            self.0.take_if(|upload| upload.as_mut().poll(context).is_ready());
+            work.as_mut().poll(context)
+        })
+        .await
+    }
 }
 
 pub async fn send(request: &Request, url: &Uri) -> Result<Head> {
@@ -39,30 +56,24 @@ pub async fn send(request: &Request, url: &Uri) -> Result<Head> {
         .and(options.set_between_bytes_timeout(wait))
         .expect("the host has timeouts");
     let pending = outgoing_handler::handle(outgoing, Some(options)).map_err(failed)?;
-    {
-        // A server may answer, or the host refuse, before the body has all gone.
-        let (answered, mut upload, mut is_uploading) =
-            (Arc::new(pending.subscribe()), pin!(upload(body, &request.body)), true);
-        poll_fn(|context| {
-            is_uploading = is_uploading && upload.as_mut().poll(context).is_pending();
-            poll_ready(&answered, context)
-        })
-        .await;
-    }
+    let mut upload = Upload(body.map(|body| Box::pin(upload(body, request.body.clone())) as _));
+    let answered = Arc::new(pending.subscribe());
+    upload.beside(poll_fn(|context| poll_ready(&answered, context))).await;
+    drop(answered);
     let response = pending.get().expect("it is ready").expect("it is taken once").map_err(failed)?;
     let header = |(name, value): (String, Vec<u8>)| {
         Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
     };
     let headers = response.headers().entries().into_iter().filter_map(header).collect();
-    Ok(Head { status: StatusCode::from_u16(response.status())?, headers, response })
+    Ok(Head { status: StatusCode::from_u16(response.status())?, headers, response, upload })
 }
 
 impl Head {
-    pub async fn read_body(self, request: &Request, url: &Uri) -> Result<Response> {
+    pub async fn read_body(mut self, request: &Request, url: &Uri) -> Result<Response> {
         let size_max = request.size_max.unwrap_or(usize::MAX).min(RESPONSE_BYTES_MAX);
         let mut incoming = Incoming::new(self.response.consume().expect("the body is taken once"));
         let (mut body, mut is_truncated) = (Vec::new(), false);
-        while !is_truncated && let Some(frame) = next_frame(&mut incoming).await {
+        while !is_truncated && let Some(frame) = self.upload.beside(next_frame(&mut incoming)).await {
             match frame {
                 Ok(piece) => body.extend_from_slice(&piece),
                 Err(ErrorCode::HttpResponseBodySize(_)) => is_truncated = true,
@@ -129,8 +140,8 @@ fn prepare(request: &Request, url: &Uri) -> Result<OutgoingRequest, ErrorCode> {
 }
 
 /// If it fails, the response says why.
-async fn upload(body: Option<OutgoingBody>, mut data: &[u8]) -> Option<()> {
-    let body = body?;
+async fn upload(body: OutgoingBody, contents: Bytes) -> Option<()> {
+    let mut data = &contents[..];
     {
         let stream = body.write().expect("the stream is taken once");
         let writable = Arc::new(stream.subscribe());

@@ -5,6 +5,7 @@ use std::time::Duration;
 use gale_machine::Clock;
 
 use super::*;
+use crate::background::Pauses;
 use crate::background::testing::{Rig, until};
 use crate::shares::Grant;
 
@@ -161,4 +162,21 @@ async fn a_run_ends_with_its_share_and_the_next_owner_makes_up_for_it() {
     cron.resume();
     rig.call().await.answer(200);
     until_next_is(&cron, "05 09:00").await;
+}
+
+#[tokio::test]
+async fn a_paused_job_makes_up_for_its_runs_once_when_it_is_resumed() {
+    let (rig, daily) = (rig().await, job("every day 09:00"));
+    open(&rig, daily.clone()).await;
+    let rig = rig.after_power_loss(50 * HOUR).await;
+    let (id, cron) = (daily.id(), AppCron::new(rig.context()));
+    cron.context.set_pauses(Pauses { cron: true, ..Pauses::default() });
+    cron.configure(vec![daily], rig.clock.now());
+    // It takes its turn after anything that the start has set off.
+    tokio::join!(cron.run_now(&id), async { rig.call().await.answer(200) }).0.unwrap();
+    until_next_is(&cron, "04 09:00").await;
+
+    cron.context.set_pauses(Pauses::default());
+    rig.call().await.answer(200);
+    until_next_is(&cron, "07 09:00").await;
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use reqwest::Method;
 use tokio::task::JoinSet;
 
-use crate::support::*;
+use super::*;
 
 /// So that the load leaves the nodes and etcd some CPU.
 const PAUSE: Duration = Duration::from_millis(10);

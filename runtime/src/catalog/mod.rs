@@ -1,14 +1,13 @@
 //! What is deployed, kept as platform records.
 
-use std::collections::BTreeMap;
+mod records;
 
-use gale_entities::{Action, Datastore, IndexDefinition, Key, Mutation, OwnerId};
-use gale_machine::{Format, Micros, random_id};
-use gale_scheduler::{Scaling, VersionId};
+use gale_entities::{Action, Datastore, Key, Mutation, OwnerId};
+use gale_machine::Format;
 use gale_services::records::Records;
-use serde::{Deserialize, Serialize};
+pub use records::{AppFile, AppRecord, ProjectRecord, VersionRecord, new_owner};
 
-use crate::Digest;
+use crate::backup::Claim;
 use crate::error::Result;
 
 pub const PLATFORM: OwnerId = OwnerId(0);
@@ -18,55 +17,8 @@ const VERSION: &str = "Version";
 const PROJECT: &str = "EmulatorProject";
 /// An owner whose app or project is deleted and whose data is still to be erased.
 const ERASURE: &str = "Erasure";
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct AppRecord {
-    pub id: String,
-    pub owner: OwnerId,
-    pub created: Micros,
-    /// With this, a record that is unchanged shows that the app's versions are too.
-    pub newest_version: VersionId,
-    /// For each service, the version that has its traffic.
-    pub serving: BTreeMap<String, String>,
-    /// For each service, the indexes that a prune keeps: those of the version with its traffic, and
-    /// of any deployed since. An `index.yaml` that belongs to no service has the empty name.
-    pub indexes: BTreeMap<String, Vec<IndexDefinition>>,
-    pub cron: Option<AppFile>,
-    pub queues: Option<AppFile>,
-    pub dispatch: Option<AppFile>,
-}
-
-/// A file such as `cron.yaml`, of which an app has one for all its services.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct AppFile {
-    pub text: String,
-    /// The service that it came with, whose next deploy replaces or removes it. Empty for none.
-    pub service: String,
-    pub deployed: Micros,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct ProjectRecord {
-    pub id: String,
-    pub owner: OwnerId,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct VersionRecord {
-    pub id: VersionId,
-    pub service: String,
-    pub name: String,
-    /// If not, the node chose its name, and removes it once it is old.
-    pub is_named_by_user: bool,
-    pub deployed: Micros,
-    /// The text of `app.yaml`.
-    pub manifest: String,
-    /// From `manifest`, so that the scheduler need not parse every version's.
-    pub scaling: Scaling,
-    pub component: Option<Digest>,
-    /// The object that lists its files.
-    pub listing: Digest,
-}
+/// An owner that a restore is filling, and that no app has yet.
+const DRAFT: &str = "Draft";
 
 pub struct Catalog(Records);
 
@@ -89,20 +41,45 @@ impl Catalog {
     }
 
     /// All in one commit, which is what makes a deploy atomic.
-    pub async fn record_deploy(
+    pub async fn store_app(
         &self,
         app: &AppRecord,
-        added: &VersionRecord,
+        added: &[VersionRecord],
         removed: &[VersionRecord],
     ) -> Result<()> {
-        let mut mutations =
-            vec![self.0.put(Key::root(APP, &*app.id), app), self.0.put(version_key(app, added), added)];
-        mutations.extend(removed.iter().map(|version| Mutation::delete(version_key(app, version))));
+        Ok(self.0.commit(self.changes_to(app, added, removed)).await?)
+    }
+
+    /// Gives a draft's data to `app`, in place of any app with its id.
+    pub async fn adopt_draft(
+        &self,
+        app: &AppRecord,
+        versions: &[VersionRecord],
+        old: Option<OwnerId>,
+    ) -> Result<()> {
+        let mut mutations = self.changes_to(app, versions, &self.versions(&app.id).await?);
+        mutations.push(Mutation::delete(draft_key(app.owner)));
+        mutations.extend(old.map(|owner| self.0.put(erasure_key(owner), &owner)));
         Ok(self.0.commit(mutations).await?)
     }
 
-    pub async fn update_app(&self, app: &AppRecord) -> Result<()> {
-        Ok(self.0.commit(vec![self.0.put(Key::root(APP, &*app.id), app)]).await?)
+    pub async fn drafts(&self) -> Result<Vec<(OwnerId, Claim)>> {
+        Ok(self.0.all(DRAFT, None).await?)
+    }
+
+    pub async fn add_draft(&self, owner: OwnerId, claim: Claim) -> Result<()> {
+        Ok(self.0.commit(vec![self.0.put(draft_key(owner), &(owner, claim))]).await?)
+    }
+
+    /// It does nothing to one that was adopted, and waits for an adoption whose outcome is unknown.
+    pub async fn discard_draft(&self, owner: OwnerId) -> Result<()> {
+        let mut transaction = self.0.database.begin(None);
+        if self.0.get_through::<(OwnerId, Claim)>(&transaction.reader()?, draft_key(owner)).await?.is_some() {
+            transaction
+                .commit(vec![Mutation::delete(draft_key(owner)), self.0.put(erasure_key(owner), &owner)])
+                .await?;
+        }
+        Ok(())
     }
 
     pub async fn delete_app(&self, app: &AppRecord) -> Result<()> {
@@ -161,10 +138,17 @@ impl Catalog {
     pub async fn set_token_secret(&self, secret: [u8; 32]) -> Result<()> {
         Ok(self.0.commit(vec![self.0.put(token_secret_key(), &secret)]).await?)
     }
-}
 
-pub fn new_owner() -> OwnerId {
-    OwnerId(random_id().max(PLATFORM.0 + 1))
+    fn changes_to(
+        &self,
+        app: &AppRecord,
+        added: &[VersionRecord],
+        removed: &[VersionRecord],
+    ) -> Vec<Mutation> {
+        let deletes = removed.iter().map(|version| Mutation::delete(version_key(app, version)));
+        let puts = added.iter().map(|version| self.0.put(version_key(app, version), version));
+        deletes.chain(puts).chain([self.0.put(Key::root(APP, &*app.id), app)]).collect()
+    }
 }
 
 /// Any text is a project's id, and not any is a key's name.
@@ -178,6 +162,10 @@ fn version_key(app: &AppRecord, version: &VersionRecord) -> Key {
 
 fn erasure_key(owner: OwnerId) -> Key {
     Key::root(ERASURE, &*format!("{:016x}", owner.0))
+}
+
+fn draft_key(owner: OwnerId) -> Key {
+    Key::root(DRAFT, &*format!("{:016x}", owner.0))
 }
 
 fn token_secret_key() -> Key {
