@@ -11,6 +11,7 @@ use crate::app_folder::AppArgument;
 use crate::client::NodeArguments;
 use crate::table::{self, inert};
 
+const HEADING: [&str; 6] = ["ID", "CREATED", "KIND", "STATUS", "TO", "SUBJECT"];
 const GONE: &str = "The message itself was deleted once it was delivered";
 
 #[derive(clap::Args)]
@@ -53,11 +54,8 @@ pub async fn run(Arguments { action, app, node }: Arguments) -> Result<()> {
     let (app, client, mut output) = (app.id()?, node.connect_as_anyone()?, std::io::stdout());
     match action {
         Action::List { limit, json } => {
-            match client.mail(&app, MailQuery { limit: Some(limit as usize) }).await? {
-                all if json => table::print_json(&all)?,
-                all if all.is_empty() => eprintln!("The app has no mail."),
-                all => print_table(all)?,
-            }
+            let all = client.mail(&app, MailQuery { limit: Some(limit as usize) }).await?;
+            table::list(all, json, "The app has no mail.", HEADING, row_of)?;
         }
         Action::Retry { id } => {
             client.retry_mail(&app, &id).await?;
@@ -85,20 +83,16 @@ fn parse_id(text: &str) -> Result<String, &'static str> {
     u64::from_str_radix(text, 16).map(|_| text.into()).map_err(|_| "give an id from `gale mail list`")
 }
 
-fn print_table(all: Vec<MailSummary>) -> Result<()> {
-    let row = |mail: MailSummary| {
-        let mut statuses: Vec<_> = mail.recipients.iter().map(|recipient| &*recipient.status).collect();
-        statuses.sort();
-        statuses.dedup();
-        let to = match &mail.recipients[..] {
-            [first, rest @ ..] if !rest.is_empty() => format!("{} +{}", first.address, rest.len()),
-            all => all.iter().map(|recipient| &*recipient.address).collect(),
-        };
-        let subject = mail.subject.chars().take(80).collect();
-        [mail.id, table::time(mail.created), mail.kind, statuses.join(", "), to, subject]
+fn row_of(mail: MailSummary) -> [String; 6] {
+    let mut statuses: Vec<_> = mail.recipients.iter().map(|recipient| &*recipient.status).collect();
+    statuses.sort();
+    statuses.dedup();
+    let to = match &mail.recipients[..] {
+        [first, rest @ ..] if !rest.is_empty() => format!("{} +{}", first.address, rest.len()),
+        all => all.iter().map(|recipient| &*recipient.address).collect(),
     };
-    let heading = ["ID", "CREATED", "KIND", "STATUS", "TO", "SUBJECT"].map(String::from);
-    Ok(table::print([heading].into_iter().chain(all.into_iter().map(row)))?)
+    let subject = mail.subject.chars().take(80).collect();
+    [mail.id, table::time(mail.created), mail.kind, statuses.join(", "), to, subject]
 }
 
 fn describe(summary: &MailSummary, is_stored: bool, contents: Option<MailContents>) -> Vec<String> {

@@ -46,8 +46,7 @@ enum Action {
 pub async fn run(Arguments { action, node }: Arguments) -> Result<()> {
     let client = node.connect()?;
     let (report, change) = match action {
-        Action::List { json: true } => return table::print_json(&client.accounts().await?),
-        Action::List { json: false } => return print_table(client.accounts().await?),
+        Action::List { json } => return list(client.accounts().await?, json),
         Action::Add { email, admin } => (
             format!("Added {email}"),
             AccountChange::Add { email, password: read_password()?, is_admin: admin },
@@ -86,11 +85,7 @@ fn read_password() -> Result<String> {
     Ok(password.into())
 }
 
-fn print_table(accounts: Vec<AccountSummary>) -> Result<()> {
-    if accounts.is_empty() {
-        eprintln!("The node has no accounts. `gale users add` adds one.");
-        return Ok(());
-    }
+fn list(accounts: Vec<AccountSummary>, as_json: bool) -> Result<()> {
     let row = |account: AccountSummary| {
         let role = if account.is_admin { "admin" } else { "user" };
         [
@@ -101,6 +96,6 @@ fn print_table(accounts: Vec<AccountSummary>) -> Result<()> {
             account.id,
         ]
     };
-    let heading = ["EMAIL", "ROLE", "SOURCE", "CREATED", "ID"].map(String::from);
-    Ok(table::print([heading].into_iter().chain(accounts.into_iter().map(row)))?)
+    let none = "The node has no accounts. `gale users add` adds one.";
+    table::list(accounts, as_json, none, ["EMAIL", "ROLE", "SOURCE", "CREATED", "ID"], row)
 }

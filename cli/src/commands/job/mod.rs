@@ -11,10 +11,9 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use gale_runtime::api::{JobQuery, JobState, JobSummary};
 use gale_services::jobs::LISTED_MAX;
-use reqwest::Method;
 
 use crate::app_folder::AppArgument;
-use crate::client::{ANSWER_TIME_MAX, Client, NodeArguments};
+use crate::client::{Client, NodeArguments};
 use crate::table;
 use remote::RemoteJob;
 
@@ -110,8 +109,7 @@ async fn list(client: &Client, app: &str, count: u32) -> Result<Vec<JobSummary>>
     loop {
         let limit = LISTED_MAX.min(count - jobs.len() as u32);
         let query = JobQuery { after: jobs.last().map(|job| job.id.clone()), limit: Some(limit) };
-        let request = client.request(Method::GET, &format!("apps/{app}/jobs")).query(&query);
-        let page: Vec<_> = client.send(request.timeout(ANSWER_TIME_MAX)).await?;
+        let page: Vec<_> = client.ask(&format!("apps/{app}/jobs"), &query).await?;
         let is_last = page.len() < LISTED_MAX as usize;
         jobs.extend(page);
         if is_last {
