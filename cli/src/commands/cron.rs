@@ -60,15 +60,7 @@ pub async fn run(Arguments { action, app, node }: Arguments) -> Result<()> {
         Action::Next { schedule, timezone, from, count } => {
             print_next(&schedule.join(" "), &timezone, from, count)?
         }
-        Action::List { json } => match node.connect_as_anyone()?.cron_jobs(&app.id()?).await? {
-            jobs if json => table::print_json(&jobs)?,
-            jobs if jobs.is_empty() => {
-                eprintln!(
-                    "The app has no cron jobs. Put a cron.yaml beside app.yaml, and deploy without --no-promote."
-                )
-            }
-            jobs => print_table(jobs)?,
-        },
+        Action::List { json } => list(node.connect_as_anyone()?.cron_jobs(&app.id()?).await?, json)?,
         Action::Run { job } => {
             let (app, client) = (app.id()?, node.connect_as_anyone()?);
             let jobs = client.cron_jobs(&app).await?;
@@ -135,7 +127,7 @@ fn choose<'a>(jobs: &'a [CronSummary], wanted: Option<&str>) -> Result<&'a CronS
     }
 }
 
-fn print_table(jobs: Vec<CronSummary>) -> Result<()> {
+fn list(jobs: Vec<CronSummary>, as_json: bool) -> Result<()> {
     let row = |job: CronSummary| {
         let last =
             job.last_run.map_or(["never".into(), String::new()], |run| [table::time(run.began), run.answer]);
@@ -149,7 +141,7 @@ fn print_table(jobs: Vec<CronSummary>) -> Result<()> {
         let [last, answer] = last;
         [job.url, job.schedule, job.timezone, last, answer, next, job.description]
     };
-    let heading =
-        ["URL", "SCHEDULE", "ZONE", "LAST RUN", "ANSWER", "NEXT RUN", "DESCRIPTION"].map(String::from);
-    Ok(table::print([heading].into_iter().chain(jobs.into_iter().map(row)))?)
+    let heading = ["URL", "SCHEDULE", "ZONE", "LAST RUN", "ANSWER", "NEXT RUN", "DESCRIPTION"];
+    let none = "The app has no cron jobs. Put a cron.yaml beside app.yaml, and deploy without --no-promote.";
+    table::list(jobs, as_json, none, heading, row)
 }

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use gale_runtime::api::{InstanceSummary, ScalingDecision};
-use jiff::tz::TimeZone;
 
 use crate::app_folder::AppArgument;
 use crate::client::NodeArguments;
@@ -64,7 +63,7 @@ fn print_decisions(decisions: &[ScalingDecision]) -> Result<()> {
         return Ok(());
     }
     let row = |decision: &ScalingDecision| {
-        let time = decision.at.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string();
+        let time = table::second(decision.at);
         [time, decision.service.clone(), decision.version.clone(), decision.reason.clone()]
     };
     let heading = ["TIME", "SERVICE", "VERSION", "DECISION"].map(String::from);
