@@ -37,6 +37,6 @@ lint:
 	@# --all-targets leaves out a test that is not run by default.
 	$(CARGO) clippy --workspace --locked --test system -- -D warnings
 
-# ONLY is hello, telemetry, guestbook, idle, memcache, tasks, blobs, cluster, scaling, placement, jobs, datastore or bigtable.
+# ONLY names some of them, as in ONLY="hello guestbook". docs/performance.md has the names.
 bench: build
 	python3 bench/run.py $(ONLY)

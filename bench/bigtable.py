@@ -24,7 +24,7 @@ COLD_READS = 3000
 # By the number of writers.
 WRITES = {1: 8000, 32: 96_000}
 SECONDS = 3
-GOAL = 0.7
+GOAL = figures.Goal(1)
 # What a node's memtables hold before writers to apps' tables wait.
 WRITE_BUFFERS_MIB = 128
 
@@ -33,7 +33,7 @@ class Gale:
     def __init__(self, folder: Path, rows: int, *options: str) -> None:
         self.folder = folder
         sizes = (f"--rows={rows}", f"--cache-bytes={CACHE_MIB * MIB}", f"--block-bytes={BLOCK_BYTES}")
-        self.command = (f"{programs.target_folder()}/release/bigtable-load", str(folder), *sizes, *options)
+        self.command = (str(programs.own("bigtable-load")), str(folder), *sizes, *options)
         self.peak_mib = 0.0
 
     def rate(self, *work: str) -> float:
@@ -69,7 +69,7 @@ class RocksDb:
 
 def compare(work: str, ours: Callable[[], float], theirs: Callable[[], float]) -> None:
     rates = figures.in_turns([ours, theirs])
-    figures.report_rates(work, rates[0], "RocksDB", rates[1], GOAL)
+    figures.compare(f"Bigtable, {work}", rates[0], "RocksDB", rates[1], GOAL)
 
 
 def afresh(folder: Path, measure: Callable[[], float]) -> float:
@@ -123,7 +123,6 @@ def reads_from_memory(gale: Gale, peer: RocksDb) -> None:
 
 
 def bigtable() -> None:
-    programs.output_of("cargo", "build", "-q", "--release", "--workspace", "--bin", "bigtable-load")
     with tempfile.TemporaryDirectory(dir=programs.target_folder()) as name:
         folder = Path(name)
         gale, peer = Gale(folder / "gale", LARGE_ROWS), RocksDb(folder / "rocksdb", LARGE_ROWS)
@@ -131,9 +130,5 @@ def bigtable() -> None:
         reads(gale, peer)
         small = Gale(folder / "gale-small", SMALL_ROWS, "--in-memory"), RocksDb(folder / "rocksdb-small", SMALL_ROWS)
         reads_from_memory(*small)
-    budget = CACHE_MIB + WRITE_BUFFERS_MIB
-    print(
-        f"memory with {10 * CACHE_MIB} MiB of data: at most {gale.peak_mib:.0f} MiB,",
-        f"with {CACHE_MIB} MiB of cache and {WRITE_BUFFERS_MIB} MiB for writes",
-        f"(goal {budget} MiB: {figures.verdict(gale.peak_mib <= budget)})",
-    )
+    budget = figures.at_most(CACHE_MIB + WRITE_BUFFERS_MIB)
+    figures.state(f"Bigtable, peak memory with {10 * CACHE_MIB} MiB of data", [gale.peak_mib], " MiB", budget)

@@ -6,7 +6,6 @@ import signal
 import statistics
 import subprocess
 import time
-import urllib.request
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -18,14 +17,13 @@ from typing import Any
 import figures
 import programs
 import servers
+from servers import DIRECT, WAIT_SECONDS_MAX
 
 NODES = range(3)
 ENTITIES = 10_000
 SECONDS_PER_NODE = 2
 POLL_SECONDS = 0.01
 PAUSE_SECONDS_MAX = 5
-WAIT_SECONDS_MAX = 120
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 SITE = "runtime: wasm\nhandlers:\n- url: /\n  static_files: index.html\n  upload: index.html\n"
 
 
@@ -53,18 +51,10 @@ class Node:
         return (self.data / "admin-token").read_text()
 
     def call(self, path: str, message: object = None) -> Any:
-        headers = {"Authorization": f"Bearer {self.token()}", "Content-Type": "application/json"}
-        body = None if message is None else json.dumps(message).encode()
-        with DIRECT.open(urllib.request.Request(f"http://{self.admin}{path}", body, headers)) as answer:
-            return json.load(answer)
+        return json.loads(self.server().admin(path, message))
 
     def server(self) -> servers.Server:
         return servers.Server(self.apps, self.process.pid if self.process else 0, self.admin, self.token().strip())
-
-    def deploy(self, place: Path, app: str) -> None:
-        command = [str(programs.gale()), "deploy", str(place), "--app", app, "--server", f"http://{self.admin}"]
-        environment = programs.guest_environment() | {"GALE_TOKEN": self.token()}
-        subprocess.run(command, env=environment, check=True, capture_output=True)
 
     def write(self) -> None:
         """Tries until a write is acknowledged."""
@@ -98,7 +88,7 @@ def etcd_members(folder: Path) -> Iterator[list[str]]:
             command = [etcd, "--name", f"m{member}", "--data-dir", str(folder / f"etcd{member}")]
             command += ["--listen-client-urls", client, "--advertise-client-urls", client, "--initial-cluster", members]
             command += ["--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer]
-            stack.enter_context(servers.running(clients[member], *command, is_pinned=False, is_quiet=True))
+            stack.enter_context(servers.running(clients[member], *command, cores=None, is_quiet=True))
         yield clients
 
 
@@ -121,7 +111,7 @@ def gale_nodes(
         (folder / "bench").mkdir()
         (folder / "bench/app.yaml").write_text(SITE)
         (folder / "bench/index.html").write_text("")
-        nodes[0].deploy(folder / "bench", "bench")
+        nodes[0].server().deploy(folder / "bench", "bench")
         nodes[0].until_whole(len(nodes))
         yield nodes
 
@@ -129,7 +119,8 @@ def gale_nodes(
 def microseconds_per_call(addresses: list[str], work: str, *options: str) -> float:
     """The mean over a client at each address, since only one node coordinates and only one member leads."""
     sizes = ("--entities", str(ENTITIES), "--callers", "1", "--seconds", str(SECONDS_PER_NODE))
-    rates = [programs.output_of(programs.datastore_load(), address, work, *sizes, *options) for address in addresses]
+    client = programs.own("datastore-load")
+    rates = [programs.output_of(client, address, work, *sizes, *options) for address in addresses]
     return statistics.mean(1e6 / float(rate) for rate in rates)
 
 
@@ -150,22 +141,19 @@ def kill_and_restart(victim: Node, others: list[Node]) -> tuple[float, float]:
 
 
 def cluster() -> None:
-    programs.output_of("cargo", "build", "-q", "--release", "--workspace", "--bin", "datastore-load")
     with servers.data_folder() as name, etcd_members(Path(name)) as etcd, gale_nodes(Path(name), etcd) as nodes:
         token = ("--token", nodes[0].token())
-        programs.output_of(programs.datastore_load(), nodes[0].api, "fill", "--entities", str(ENTITIES), *token)
+        programs.output_of(programs.own("datastore-load"), nodes[0].api, "fill", "--entities", str(ENTITIES), *token)
         commits, puts = figures.in_turns(
             [
                 partial(microseconds_per_call, [node.api for node in nodes], "put", *token),
                 partial(microseconds_per_call, etcd, "etcd-put"),
             ]
         )
-        times = f"Gale {statistics.median(commits):,.0f} µs, an etcd put {statistics.median(puts):,.0f} µs"
-        print(f"one client's commit: {times}: {figures.ratio(commits, puts, most=1.5)}", flush=True)
+        figures.compare("A cluster, one client's commit", commits, "An etcd put", puts, figures.at_most(1.5), " µs")
 
         kills = [kill_and_restart(node, [other for other in nodes if other is not node]) for node in 2 * nodes]
-        pauses, repairs = ([f"{seconds:.1f}" for seconds in column] for column in zip(*kills, strict=True))
-        verdict = figures.verdict(max(pause for pause, _ in kills) <= PAUSE_SECONDS_MAX)
-        print(f"writes resumed {', '.join(pauses)} s after each kill -9 (goal {PAUSE_SECONDS_MAX}: {verdict})")
+        pauses, repairs = map(list, zip(*kills, strict=True))
+        figures.state("The pause in writes after a node's `kill -9`", pauses, " s", figures.at_most(PAUSE_SECONDS_MAX))
         stored_mib = nodes[0].call("/api/v1/cluster")["nodes"][0]["used_bytes"] >> 20
-        print(f"an empty node had its copies of {stored_mib} MiB after {', '.join(repairs)} s")
+        figures.state(f"Until an empty node has its copies of {stored_mib} MiB", repairs, " s")

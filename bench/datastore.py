@@ -42,7 +42,7 @@ def datastore_command(program: Path, port: str, folder: str) -> list[str | Path]
 def googles_emulators() -> dict[str, Launch]:
     commands = {"Firestore": firestore_command, "Datastore": datastore_command}
     found = {name: programs.google_emulator(name.lower()) for name in commands}
-    return {f"the {name} emulator": partial(commands[name], program) for name, program in found.items() if program}
+    return {f"The {name} emulator": partial(commands[name], program) for name, program in found.items() if program}
 
 
 def answers(address: str) -> bool:
@@ -55,20 +55,20 @@ def answers(address: str) -> bool:
 
 
 @contextmanager
-def started(launch: Launch, *, is_pinned: bool = True) -> Iterator[tuple[Server, float]]:
+def started(launch: Launch, *, cores: str | None = servers.SERVER_CORE) -> Iterator[tuple[Server, float]]:
     """Also gives the seconds from the launch to the first answer."""
     address = servers.free_address()
     with servers.data_folder() as folder:
         command = launch(address.split(":")[1], folder)
         began = time.monotonic()
         is_ready = partial(answers, address)
-        with servers.running(address, *command, is_ready=is_ready, is_pinned=is_pinned, is_quiet=True) as server:
+        with servers.running(address, *command, is_ready=is_ready, cores=cores, is_quiet=True) as server:
             yield server, time.monotonic() - began
 
 
 def load(server: Server, work: str, entities: int, *, seconds: int = figures.SECONDS, callers: int = 32) -> float:
     settings = (f"--entities={entities}", f"--seconds={seconds}", f"--callers={callers}")
-    command = ("taskset", "-c", servers.CLIENT_CORE, programs.datastore_load(), server.address, work, *settings)
+    command = ("taskset", "-c", servers.CLIENT_CORE, programs.own("datastore-load"), server.address, work, *settings)
     return float(programs.output_of(*command) or 0)
 
 
@@ -91,11 +91,7 @@ def scale() -> None:
             load(server, "query", entities, seconds=WARM_UP_SECONDS)
         rates = figures.in_turns([partial(load, server, "query", entities, callers=1) for server, entities in systems])
     many, few = ([1e6 / rate for rate in runs] for runs in rates)
-    print(
-        f"LIMIT 10: {statistics.median(many):.0f} µs over {MANY:,} entities, {statistics.median(few):.0f} µs over",
-        f"{FEW:,}: {figures.ratio(many, few, most=1.5)}",
-        flush=True,
-    )
+    figures.compare(f"One query over {MANY:,} entities", many, f"Over {FEW:,}", few, figures.at_most(1.5), " µs")
 
 
 def rates(launches: dict[str, Launch]) -> None:
@@ -108,7 +104,7 @@ def rates(launches: dict[str, Launch]) -> None:
             runs = dict(zip(launches, figures.in_turns(turns)))
             ours = runs.pop(GALE)
             faster = max(runs, key=lambda peer: statistics.median(runs[peer]))
-            figures.report_rates(name, ours, faster, runs[faster], 3)
+            figures.compare(f"The emulator, {name}", ours, faster, runs[faster], figures.Goal(3))
 
 
 def start(launches: dict[str, Launch]) -> None:
@@ -116,17 +112,13 @@ def start(launches: dict[str, Launch]) -> None:
     mib: dict[str, list[float]] = {name: [] for name in launches}
     for _ in range(figures.RUNS):
         for name, launch in launches.items():
-            with started(launch, is_pinned=False) as (server, seconds):
+            with started(launch, cores=None) as (server, seconds):
                 milliseconds[name].append(seconds * 1000)
                 mib[name].append(server.resident_mib())
-    for work, unit, runs, goal in (("first answer", "ms", milliseconds, 0.05), ("memory then", "MiB", mib, 0.25)):
+    for work, unit, runs, goal in (("first answer", " ms", milliseconds, 0.05), ("memory then", " MiB", mib, 0.25)):
         medians = {name: statistics.median(runs[name]) for name in runs}
         best = min(set(runs) - {GALE}, key=medians.__getitem__)
-        print(
-            f"{work}: Gale {medians[GALE]:,.0f} {unit}, {best} {medians[best]:,.0f} {unit}:",
-            figures.ratio(runs[GALE], runs[best], most=goal),
-            flush=True,
-        )
+        figures.compare(f"The emulator, {work}", runs[GALE], best, runs[best], figures.at_most(goal), unit)
 
 
 if __name__ == "__main__":
@@ -136,4 +128,4 @@ if __name__ == "__main__":
         rates({GALE: gale_command} | peers)
     else:
         for row in ("first answer", "memory then", *RATES):
-            print(f"{row}: not measured, since Google's emulators or Java are not installed")
+            figures.print_row(f"The emulator, {row}", "", "Google's emulators or Java are not installed", "", "")

@@ -44,7 +44,9 @@ def write_text(path: Path, mib: int) -> None:
     phrases = grouped(chance.choices(words, cum_weights=weights, k=PHRASES * WORDS_PER_PHRASE), WORDS_PER_PHRASE)
     with path.open("w") as file:
         while file.tell() < mib << 20:
-            file.write("\n".join(grouped(chance.choices(phrases, k=10_000 * PHRASES_PER_LINE), PHRASES_PER_LINE)) + "\n")
+            file.write(
+                "\n".join(grouped(chance.choices(phrases, k=10_000 * PHRASES_PER_LINE), PHRASES_PER_LINE)) + "\n"
+            )
 
 
 def gale_job(server: Server, *arguments: str | Path) -> str:
@@ -85,25 +87,25 @@ def are_same_counts(text: Path) -> bool:
 
 
 def beside_coreutils(name: str, small: Path, large: Path, goal: float) -> None:
-    with servers.gale("examples/search", is_pinned=False) as server:
+    with servers.gale("examples/search", cores=None) as server:
         seconds_in_gale(server, name, large)
         pipeline = COUNT_WORDS if name == "wordcount" else f"sort -S {server.peak_mib():.0f}M"
         measurements = [partial(seconds_in_gale, server, name, text) for text in (small, large)]
-        of_small, ours, theirs = figures.in_turns([*measurements, partial(seconds_in_shell, pipeline, large)], LARGE_RUNS)
+        of_small, ours, theirs = figures.in_turns(
+            [*measurements, partial(seconds_in_shell, pipeline, large)], LARGE_RUNS
+        )
         alone = statistics.median(map(seconds_inside, last_jobs(server, 2 * LARGE_RUNS)[::2]))
         peak_mib = server.peak_mib()
     if name == "wordcount":
         assert are_same_counts(large)
     else:
         assert filecmp.cmp(large.with_suffix(".ours"), large.with_suffix(".theirs"), shallow=False)
-    print(
-        f"{name} of {LARGE_MIB} MiB: Gale {statistics.median(ours):.1f} s, of which {alone:.1f} s is the job itself,",
-        f"`{pipeline}` {statistics.median(theirs):.1f} s: as fast by {figures.ratio(theirs, ours, least=goal)}",
-    )
-    in_line = [seconds * LARGE_MIB / SMALL_MIB for seconds in of_small]
-    print(f"  its time for each byte, beside that of {SMALL_MIB} MiB: {figures.ratio(ours, in_line)}")
-    verdict = figures.verdict(peak_mib < NODE_MIB_MAX)
-    print(f"  the node's peak: {peak_mib:.0f} MiB (goal {NODE_MIB_MAX}: {verdict})", flush=True)
+    rates, their_rates = ([LARGE_MIB / seconds for seconds in runs] for runs in (ours, theirs))
+    figures.compare(f"`{name}` of {LARGE_MIB} MiB", rates, f"`{pipeline}`", their_rates, figures.Goal(goal), " MiB/s")
+    small_rates = [SMALL_MIB / seconds for seconds in of_small]
+    figures.compare("The same", rates, f"Of {SMALL_MIB} MiB", small_rates, unit=" MiB/s")
+    figures.state("The job itself, without its upload and output", [LARGE_MIB / alone], " MiB/s")
+    figures.state("The node's peak memory meanwhile", [peak_mib], " MiB", figures.at_most(NODE_MIB_MAX))
 
 
 @contextmanager
@@ -121,8 +123,8 @@ def kept_busy(core: str) -> Iterator[None]:
 def backup_tasks(text: Path) -> None:
     cores = [servers.SERVER_CORE, servers.SERVER_CORE, servers.CLIENT_CORE]
     with servers.data_folder() as name, etcd_members(Path(name)) as etcd, gale_nodes(Path(name), etcd, cores) as nodes:
-        nodes[0].deploy(programs.ROOT / "examples/search", "app")
         server = nodes[0].server()
+        server.deploy("examples/search", "app")
 
         def seconds(*flags: str) -> float:
             gale_job(server, "run", "wordcount", "--input", text, "--output", os.devnull, *flags)
@@ -132,13 +134,12 @@ def backup_tasks(text: Path) -> None:
         seconds("--no-backup-tasks")
         with kept_busy(servers.CLIENT_CORE):
             with_backups, without = figures.in_turns([seconds, partial(seconds, "--no-backup-tasks")])
-    times = f"{statistics.median(with_backups):.1f} s with backup tasks, {statistics.median(without):.1f} s without"
-    print(f"wordcount on three nodes, one slow: {times}: as fast by {figures.ratio(without, with_backups)}", flush=True)
+    figures.compare("`wordcount` on three nodes, one of them slow", with_backups, "No backup tasks", without, unit=" s")
 
 
 def requests_beside_a_job(text: Path) -> None:
     with servers.gale("examples/search") as server:
-        measure = partial(requests_per_second, server, "/", options=())
+        measure = partial(requests_per_second, server)
 
         def beside_a_job() -> float:
             job = gale_job(server, "run", "sort", "--input", text, "--detach").strip()
@@ -149,7 +150,7 @@ def requests_beside_a_job(text: Path) -> None:
 
         measure(seconds=WARM_UP_SECONDS)
         beside, alone = figures.in_turns([beside_a_job, partial(measure, seconds=figures.SECONDS)])
-    figures.report_rates("requests beside a sort on the same core", beside, "with no job", alone, None)
+    figures.compare("Requests beside a `sort` on the same core", beside, "With no job", alone)
 
 
 def jobs() -> None:

@@ -10,8 +10,10 @@ ROOT = Path(__file__).resolve().parent.parent
 USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
 CACHE = Path(os.environ.get("GALE_CACHE", USER_CACHE / "gale"))
 GUEST_TARGET = "wasm32-unknown-unknown"
+DEPLOY_SETTINGS = {"CARGO_PROFILE_RELEASE_LTO": "true", "CARGO_PROFILE_RELEASE_CODEGEN_UNITS": "1"}
 WASMTIME_VERSION = "48.0.8"
 WASMTIME_FEATURES = "serve,run,cranelift,pooling-allocator,parallel-compilation,component-model-async,clap/default"
+OHA_VERSION = "1.16.0"
 WORKERD_VERSION = "1.20261211.1"
 
 
@@ -33,17 +35,15 @@ def guest_environment() -> dict[str, str]:
     }
 
 
-def guest_module(name: str) -> Path:
-    """What `gale deploy` has built."""
-    return target_folder() / f"tmp/guests/{GUEST_TARGET}/release/{name}.wasm"
-
-
 def gale() -> Path:
     return target_folder() / "release/gale"
 
 
-def datastore_load() -> Path:
-    return target_folder() / "release/datastore-load"
+@cache
+def own(name: str) -> Path:
+    """One of this folder's programs."""
+    output_of("cargo", "build", "-q", "--release", "--workspace", "--locked", "--bin", name)
+    return target_folder() / "release" / name
 
 
 def google_emulator(name: str) -> Path | None:
@@ -61,26 +61,32 @@ def from_apt(program: str, package: str | None = None) -> str:
     return program
 
 
+def from_cargo(program: str, package: str, version: str, *options: str) -> Path:
+    root = CACHE / f"{program}-{version}"
+    if not (root / "bin" / program).exists():
+        output_of("cargo", "install", f"{package}@{version}", "--locked", "--root", root, *options)
+    return root / "bin" / program
+
+
 def wasmtime() -> Path:
-    root = CACHE / f"wasmtime-{WASMTIME_VERSION}"
-    if not (root / "bin/wasmtime").exists():
-        output_of(
-            *("cargo", "install", f"wasmtime-cli@{WASMTIME_VERSION}", "--locked", "--root", root),
-            *("--no-default-features", "--features", WASMTIME_FEATURES),
-        )
-    return root / "bin/wasmtime"
+    features = ("--no-default-features", "--features", WASMTIME_FEATURES)
+    return from_cargo("wasmtime", "wasmtime-cli", WASMTIME_VERSION, *features)
 
 
-def wasi_hello() -> Path:
-    environment = guest_environment()
-    output_of(
-        environment["GALE_CARGO"], "build", "-q", "--release", "--target", GUEST_TARGET, "-pwasi-hello", env=environment
-    )
-    output_of("cargo", "build", "-q", "--release", "--workspace", "--bin", "componentize")
-    module = Path(environment["CARGO_TARGET_DIR"]) / GUEST_TARGET / "release/wasi_hello.wasm"
-    component = module.with_suffix(".component.wasm")
-    component.write_bytes(subprocess.check_output(target_folder() / "release/componentize", input=module.read_bytes()))
-    return component
+def oha() -> Path:
+    return from_cargo("oha", "oha", OHA_VERSION)
+
+
+@cache
+def component(package: str) -> Path:
+    """One of the workspace's guests, as `gale deploy` would upload it."""
+    environment = guest_environment() | DEPLOY_SETTINGS
+    cargo = environment["GALE_CARGO"]
+    output_of(cargo, "build", "-q", "--release", "--target", GUEST_TARGET, "--package", package, env=environment)
+    module = target_folder() / f"tmp/guests/{GUEST_TARGET}/release/{package.replace('-', '_')}.wasm"
+    path = module.with_suffix(".component.wasm")
+    path.write_bytes(subprocess.check_output(own("componentize"), input=module.read_bytes()))
+    return path
 
 
 def workerd() -> Path:

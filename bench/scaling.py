@@ -1,7 +1,6 @@
 """Apps across nodes: a new scheduler, a second node's worth, the cost of forwarding, and a simulated fleet."""
 
 import shutil
-import subprocess
 import time
 from functools import partial
 from pathlib import Path
@@ -10,44 +9,37 @@ import figures
 import programs
 import servers
 from cluster import POLL_SECONDS, Node, etcd_members, gale_nodes
-from load import WARM_UP_SECONDS, get, requests_per_second
+from load import HOME, WARM_UP_SECONDS, Work, requests_per_second
 from servers import Server
+from web import burning_work
 
 NEW_SCHEDULER_SECONDS_MAX = 5
-BURN_SECONDS = 0.01
-TRIAL_ROUNDS = 200_000_000
 ONE_INSTANCE = "automatic_scaling: {min_instances: 1, max_instances: 1}\n"
 
 
-def compare(work: str, path: str, ours: Server, peer: Server, peer_name: str, goal: float) -> None:
-    measure = partial(requests_per_second, path=path, options=(), is_pinned=False)
+def compare(name: str, work: Work, ours: Server, peer: Server, peer_name: str, goal: float) -> None:
+    measure = partial(requests_per_second, work=work, is_pinned=False)
     for server in (ours, peer):
         measure(server, seconds=2 * WARM_UP_SECONDS)
     rates = figures.in_turns([partial(measure, server, seconds=figures.SECONDS) for server in (ours, peer)])
-    figures.report_rates(work, rates[0], peer_name, rates[1], goal)
-
-
-def seconds_to_burn(server: Server, rounds: int) -> float:
-    began = time.monotonic()
-    get(server, f"/{rounds}")
-    return time.monotonic() - began
+    figures.compare(name, rates[0], peer_name, rates[1], figures.Goal(goal))
 
 
 def on_two_nodes(nodes: list[Node]) -> None:
-    nodes[0].deploy(programs.ROOT / "bench/burner", "app")
+    nodes[0].server().deploy("bench/burner", "app")
     with servers.gale("bench/burner") as alone:
-        rounds = round(TRIAL_ROUNDS * BURN_SECONDS / min(seconds_to_burn(alone, TRIAL_ROUNDS) for _ in range(3)))
-        compare("10 ms a request, on two nodes", f"/{rounds}", nodes[0].server(), alone, "on one", 1.8)
+        compare(
+            "10 ms of computing a request, on two nodes", burning_work(alone), nodes[0].server(), alone, "On one", 1.8
+        )
 
 
 def forwarded(folder: Path, nodes: list[Node]) -> None:
-    with servers.gale("examples/hello"):
-        shutil.copy(programs.guest_module("hello"), folder)
+    shutil.copy(programs.component("hello"), folder / "hello.wasm")
     (folder / "hello.yaml").write_text(f"runtime: wasm\nentrypoint: hello.wasm\nskip_files: ['.*']\n{ONE_INSTANCE}")
-    nodes[0].deploy(folder / "hello.yaml", "app")
+    nodes[0].server().deploy(folder / "hello.yaml", "app")
     place = next(one["node"] for one in nodes[0].call("/api/v1/apps/app/instances") if one["requests"] == 0)
     host, front = sorted(nodes, key=lambda node: node.name != place)
-    compare("hello, forwarded", "/", front.server(), host.server(), "served where it arrives", 0.35)
+    compare("Hello, forwarded to another node", HOME, front.server(), host.server(), "Served where it arrives", 0.35)
 
 
 def seconds_to_new_scheduler(nodes: list[Node]) -> float:
@@ -73,10 +65,12 @@ def scaling() -> None:
         forwarded(Path(name) / "bench", nodes)
     with servers.data_folder() as name, etcd_members(Path(name)) as etcd, gale_nodes(Path(name), etcd) as nodes:
         times = [seconds_to_new_scheduler(nodes) for _ in range(figures.RUNS)]
-        goal = f"goal {NEW_SCHEDULER_SECONDS_MAX}: {figures.verdict(max(times) <= NEW_SCHEDULER_SECONDS_MAX)}"
-        print(f"a new scheduler {', '.join(f'{seconds:.1f}' for seconds in times)} s after each kill -9 ({goal})")
+        figures.state(
+            "A new scheduler after the leader's `kill -9`", times, " s", figures.at_most(NEW_SCHEDULER_SECONDS_MAX)
+        )
 
 
 def placement() -> None:
-    programs.output_of("cargo", "build", "-q", "--release", "--workspace", "--bin", "placement")
-    subprocess.run(["taskset", "-c", servers.SERVER_CORE, programs.target_folder() / "release/placement"], check=True)
+    for line in programs.output_of("taskset", "-c", servers.SERVER_CORE, programs.own("placement")).splitlines():
+        name, unit, *values = line.split("\t")
+        figures.state(f"1,000 simulated nodes, {name}", list(map(float, values)), unit)

@@ -1,6 +1,8 @@
 """Starts each system on one core, on loopback, with its data on the disk of the target folder."""
 
+import ctypes
 import getpass
+import hashlib
 import json
 import os
 import signal
@@ -12,12 +14,14 @@ import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import programs
 
 SERVER_CORE, CLIENT_CORE = map(str, sorted(os.sched_getaffinity(0))[:2])
-START_SECONDS_MAX = 60
+WAIT_SECONDS_MAX = 120
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @dataclass
@@ -28,12 +32,33 @@ class Server:
     token: str = ""
 
     def admin(self, path: str, message: object = None) -> bytes:
-        """With no message it is a GET."""
+        """With no message it is a GET, with bytes a PUT, and otherwise a POST of JSON."""
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
-        body = None if message is None else json.dumps(message).encode()
-        request = urllib.request.Request(f"http://{self.admin_address}{path}", body, headers)
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
+        body = message if isinstance(message, bytes | None) else json.dumps(message).encode()
+        method = "PUT" if isinstance(message, bytes) else None
+        request = urllib.request.Request(f"http://{self.admin_address}{path}", body, headers, method=method)
+        with DIRECT.open(request, timeout=WAIT_SECONDS_MAX) as response:
             return bytes(response.read())
+
+    def deploy(self, place: str | Path, app: str) -> None:
+        environment = programs.guest_environment() | {"GALE_SERVER": self.admin_address, "GALE_TOKEN": self.token}
+        command = (programs.gale(), "deploy", programs.ROOT / place, "--app", app)
+        outcome = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+        if outcome.returncode != 0:
+            raise SystemExit(outcome.stderr)
+
+    def deploy_component(self, app: str, component: bytes) -> None:
+        """By the calls that `gale deploy` makes."""
+        digest = hashlib.sha256(component).hexdigest()
+        self.admin(f"/api/v1/apps/{app}/files/{digest}", component)
+        deployment = {"manifest": "runtime: wasm\n", "promote": True, "component": digest, "files": {}}
+        self.admin(f"/api/v1/apps/{app}/versions", deployment)
+
+    def cpu_seconds(self) -> float:
+        """Of all its threads, living or ended."""
+        clock = ctypes.c_int()
+        ctypes.CDLL(None).clock_getcpuclockid(self.pid, ctypes.byref(clock))
+        return time.clock_gettime(clock.value)
 
     def status_mib(self, field: str) -> float:
         return int(Path(f"/proc/{self.pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
@@ -51,10 +76,36 @@ class Server:
         return self.status_mib("VmRSS") + sum(Server(self.address, int(child)).resident_mib() for child in children)
 
 
-def give_turn(systems: list[Server], server: Server) -> None:
+def give_turn(systems: list[Server], server: Server | None) -> None:
     """Suspends the other systems, whose collecting and compacting would take from the same core."""
     for system in systems:
         os.killpg(system.pid, signal.SIGCONT if system is server else signal.SIGSTOP)
+
+
+@contextmanager
+def turn_of(server: Server, systems: list[Server]) -> Iterator[None]:
+    give_turn(systems, server)
+    try:
+        yield
+    finally:
+        for system in systems:
+            os.killpg(system.pid, signal.SIGCONT)
+
+
+@contextmanager
+def on_client_core() -> Iterator[None]:
+    """For a measurement in which this program is the client."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {int(CLIENT_CORE)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def connection_to(server: Server) -> socket.socket:
+    host, port = server.address.split(":")
+    return socket.create_connection((host, int(port)))
 
 
 def free_address() -> str:
@@ -68,11 +119,11 @@ def running(
     address: str,
     *command: str | Path,
     is_ready: Callable[[], bool] = lambda: True,
-    is_pinned: bool = True,
+    cores: str | None = SERVER_CORE,
     is_quiet: bool = False,
 ) -> Iterator[Server]:
     process = subprocess.Popen(
-        ["taskset", "-c", SERVER_CORE, *command] if is_pinned else command,
+        ["taskset", "-c", cores, *command] if cores else command,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL if is_quiet else None,
         process_group=0,
@@ -93,10 +144,16 @@ def is_listening(address: str) -> bool:
 
 
 def wait_until(process: subprocess.Popen[bytes], condition: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + START_SECONDS_MAX
+    wait_for(lambda: process.poll() is not None or condition())
+    if process.poll() is not None:
+        raise SystemExit(f"{process.args!r} has ended")
+
+
+def wait_for(condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + WAIT_SECONDS_MAX
     while not condition():
-        if process.poll() is not None or time.monotonic() > deadline:
-            raise SystemExit(f"{process.args!r} did not start")
+        if time.monotonic() > deadline:
+            raise SystemExit(f"Nothing came of {WAIT_SECONDS_MAX} s of waiting for {condition}")
         time.sleep(0.002)
 
 
@@ -106,25 +163,24 @@ def data_folder() -> tempfile.TemporaryDirectory[str]:
 
 
 @contextmanager
-def gale(app: str | None, is_pinned: bool = True, config: str = "") -> Iterator[Server]:
-    address, admin = free_address(), free_address()
-    with data_folder() as data:
-        token_file, config_file = Path(data) / "admin-token", Path(data) / "gale.toml"
-        config_file.write_text(config)
-        command = (programs.gale(), "serve", "--data", data, "--listen", address, "--admin-listen", admin)
-        settings = ("--api-listen", "0", "--config", config_file)
-        with running(address, *command, *settings, is_ready=token_file.exists, is_pinned=is_pinned) as server:
-            server.admin_address, server.token = admin, token_file.read_text().strip()
-            if app:
-                environment = programs.guest_environment() | {
-                    "GALE_SERVER": admin,
-                    "GALE_TOKEN": server.token,
-                }
-                deploy = (programs.gale(), "deploy", programs.ROOT / app, "--app", "app")
-                outcome = subprocess.run(deploy, env=environment, capture_output=True, text=True, check=False)
-                if outcome.returncode != 0:
-                    raise SystemExit(outcome.stderr)
-            yield server
+def gale_in(data: Path, cores: str | None = SERVER_CORE, config: str = "") -> Iterator[Server]:
+    address, admin, config_file = free_address(), free_address(), data / "gale.toml"
+    config_file.write_text(config)
+    command = (programs.gale(), "serve", "--data", data, "--listen", address, "--admin-listen", admin)
+    settings, is_ready = ("--api-listen", "0", "--config", config_file), partial(is_listening, admin)
+    with running(address, *command, *settings, is_ready=is_ready, cores=cores) as server:
+        server.admin_address = admin
+        server.admin("/healthz")
+        server.token = (data / "admin-token").read_text().strip()
+        yield server
+
+
+@contextmanager
+def gale(app: str | None, cores: str | None = SERVER_CORE, config: str = "") -> Iterator[Server]:
+    with data_folder() as data, gale_in(Path(data), cores, config) as server:
+        if app:
+            server.deploy(app, "app")
+        yield server
 
 
 @contextmanager
@@ -146,19 +202,24 @@ def memcached() -> Iterator[Server]:
 
 
 @contextmanager
-def wasmtime_serve() -> Iterator[Server]:
+def wasmtime_serve(*settings: str) -> Iterator[Server]:
     address = free_address()
-    settings = ("--max-instance-reuse-count", "1000000", "-O", "pooling-allocator=y")
-    with running(address, programs.wasmtime(), "serve", "--addr", address, *settings, programs.wasi_hello()) as server:
+    program, guest = programs.wasmtime(), programs.component("wasi-hello")
+    with running(address, program, "serve", "--addr", address, *settings, guest, is_quiet=True) as server:
         yield server
 
 
 @contextmanager
-def workerd() -> Iterator[Server]:
-    address = free_address()
+def workerd(name: str) -> Iterator[Server]:
+    address, config = free_address(), programs.ROOT / f"bench/workerd/{name}.capnp"
     with data_folder() as data:
-        settings = (f"--socket-addr=http={address}", f"--directory-path=data={data}")
-        with running(
-            address, programs.workerd(), "serve", programs.ROOT / "bench/workerd/config.capnp", *settings
-        ) as server:
+        disk = [f"--directory-path=data={data}"] if "disk" in config.read_text() else []
+        with running(address, programs.workerd(), "serve", config, f"--socket-addr=http={address}", *disk) as server:
             yield server
+
+
+@contextmanager
+def hyper() -> Iterator[Server]:
+    address = free_address()
+    with running(address, programs.own("hyper-hello"), address) as server:
+        yield server

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import figures
 import load
-import programs
 import servers
+from figures import Goal
 from servers import Server
 
 APP = "bench/background"
@@ -51,8 +51,7 @@ def drain_rate(server: Server, count: int) -> float:
 
 def tasks() -> None:
     with servers.gale(APP) as few, servers.gale(APP) as many, servers.gale("examples/guestbook") as guestbook:
-        sign = ("-s", str(programs.ROOT / "bench/sign.lua"))
-        load.requests_per_second(guestbook, "/sign", load.WARM_UP_SECONDS, sign)
+        load.requests_per_second(guestbook, load.SIGN, load.WARM_UP_SECONDS)
         for server, waiting in ((few, 0), (many, MANY_TASKS)):
             set_queue(server, "pause")
             add_tasks(server, waiting)
@@ -64,11 +63,11 @@ def tasks() -> None:
 
         def write() -> float:
             servers.give_turn([few, many, guestbook], guestbook)
-            return load.requests_per_second(guestbook, "/sign", figures.SECONDS, sign)
+            return load.requests_per_second(guestbook, load.SIGN)
 
         of_few, of_many, writes = figures.in_turns([partial(drain, few), partial(drain, many), write])
-        figures.report_rates("draining a queue", of_few, "guestbook writes", writes, 0.5)
-        figures.report_rates(f"with {MANY_TASKS:,} waiting", of_many, f"with {FEW_TASKS:,}", of_few, 1)
+        figures.compare(f"Draining a queue of {FEW_TASKS:,}", of_few, "Gale's guestbook writes", writes, Goal(0.5))
+        figures.compare(f"The same with {MANY_TASKS:,} waiting", of_many, f"With {FEW_TASKS:,}", of_few, Goal(1))
 
 
 def curl(server: Server, path: str, *options: str | Path) -> str:
@@ -88,7 +87,7 @@ def md5_of(file: Path) -> bytes:
 
 
 def blobs() -> None:
-    with servers.gale(APP, is_pinned=False) as gale, servers.data_folder() as folder:
+    with servers.gale(APP, cores=None) as gale, servers.data_folder() as folder:
         original, keys = Path(folder) / "original", list[str]()
         copy = original.with_name("copy")
         with original.open("wb") as file:
@@ -117,7 +116,7 @@ def blobs() -> None:
         os.sync()
         ins, outs, copies = figures.in_turns([upload, download, partial(to_synced_copy, cp)])
         for name, rates in (("in", ins), ("out", outs)):
-            figures.report_rates(f"a blob {name}, in MiB", rates, "synced cp", copies, 0.5)
-        growth = gale.peak_mib() - before
-        verdict = figures.verdict(growth < GROWTH_MIB_MAX)
-        print(f"the node grew by {growth:.0f} MiB at its peak (goal under {GROWTH_MIB_MAX}: {verdict})")
+            figures.compare(f"A blob of {BLOB_MIB} MiB, {name}", rates, "A synced `cp`", copies, Goal(0.5), " MiB/s")
+        figures.state(
+            "The node's growth meanwhile", [gale.peak_mib() - before], " MiB", figures.at_most(GROWTH_MIB_MAX)
+        )

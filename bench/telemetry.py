@@ -15,8 +15,8 @@ SECONDS = 3
 def hello_per_second(config: str) -> float:
     """On a new node, since a long run would use up the app's allowance of log lines, and then cost less."""
     with servers.gale("examples/hello", config=config) as gale:
-        requests_per_second(gale, "/", 1, ())
-        rate = requests_per_second(gale, "/", SECONDS, ())
+        requests_per_second(gale, seconds=1)
+        rate = requests_per_second(gale, seconds=SECONDS)
         kept = [
             bool(json.loads(gale.admin("/api/v1/apps/app/logs?limit=1"))["entries"]),
             bool(json.loads(gale.admin("/api/v1/apps/app/traces"))),
@@ -29,4 +29,4 @@ def hello_per_second(config: str) -> float:
 
 def telemetry() -> None:
     ours, theirs = figures.in_turns([partial(hello_per_second, config) for config in ("", ALL_OFF)], RUNS)
-    figures.report_rates("hello with logs, metrics and traces", ours, "with none", theirs, 0.9)
+    figures.compare("Hello with logs, metrics and traces", ours, "With all three off", theirs, figures.Goal(0.9))

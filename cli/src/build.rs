@@ -17,6 +17,16 @@ const PREFERRED_TARGET: &str = "wasm32-wasip2";
 const PLAIN_TARGET: &str = "wasm32-unknown-unknown";
 const CORE_MODULE_PREAMBLE: &[u8] = b"\0asm\x01\0\0\0";
 
+/// Each holds unless the environment has it already.
+const FOR_FAST_APP: [(&str, &str); 2] =
+    [("CARGO_PROFILE_RELEASE_LTO", "true"), ("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1")];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Aim {
+    QuickBuild,
+    FastApp,
+}
+
 pub struct Built {
     pub component: Option<Vec<u8>>,
     /// The files and folders that it was made from, such as crates outside the app's folder.
@@ -57,21 +67,24 @@ impl Recipe {
     }
 }
 
-pub async fn build(app: &AppFolder) -> Result<Built> {
+pub async fn build(app: &AppFolder, aim: Aim) -> Result<Built> {
     match Recipe::of(app)? {
         Recipe::Ready(file) => Ok(Built { component: Some(to_component(&file)?), sources: vec![file] }),
         Recipe::StaticSite => Ok(Built { component: None, sources: Vec::new() }),
-        Recipe::Cargo => build_with_cargo(&app.path).await,
+        Recipe::Cargo => build_with_cargo(&app.path, aim).await,
     }
 }
 
-async fn build_with_cargo(folder: &Path) -> Result<Built> {
+async fn build_with_cargo(folder: &Path, aim: Aim) -> Result<Built> {
     sdk::provide(folder)?;
     let toolchain = Toolchain::from_environment()?;
     let target = toolchain.choose_target(folder).await?;
     let mut cargo = Command::new(&toolchain.cargo);
     cargo.args(["build", "--release", "--message-format=json-render-diagnostics", "--target", &target]);
     cargo.envs(toolchain.rustc.iter().filter(|rustc| rustc.is_absolute()).map(|rustc| ("RUSTC", rustc)));
+    if aim == Aim::FastApp {
+        cargo.envs(FOR_FAST_APP.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
+    }
     let running =
         cargo.current_dir(folder).stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true).spawn();
     let no_cargo =

@@ -1,6 +1,6 @@
 //! The catalog as the front end needs it: in memory, and replaced an app at a time.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
 use gale_entities::OwnerId;
@@ -27,9 +27,12 @@ pub const DEFAULT_SERVICE: &str = "default";
 
 #[derive(Default)]
 pub struct Apps {
-    by_name: RwLock<HashMap<String, Arc<Routes>>>,
+    by_name: RwLock<foldhash::HashMap<String, Arc<Routes>>>,
     by_domain: RwLock<HashMap<String, Arc<Routes>>>,
+    by_owner: RwLock<HashMap<OwnerId, Arc<Routes>>>,
     versions: RwLock<HashMap<VersionId, Arc<Version>>>,
+    /// Those that have had a version loaded lately. The node's rounds pass the others by.
+    awake: Mutex<HashSet<OwnerId>>,
     changes: watch::Sender<()>,
 }
 
@@ -83,6 +86,27 @@ impl Apps {
         self.by_domain.read().get(&without_port(host).trim_end_matches('.').to_ascii_lowercase()).cloned()
     }
 
+    pub fn of_owner(&self, owner: OwnerId) -> Option<Arc<Routes>> {
+        self.by_owner.read().get(&owner).cloned()
+    }
+
+    pub fn note_awake(&self, owner: OwnerId) {
+        self.awake.lock().insert(owner);
+    }
+
+    pub fn awake(&self) -> Vec<Arc<Routes>> {
+        let owners = self.awake.lock().clone();
+        owners.into_iter().filter_map(|owner| self.of_owner(owner)).collect()
+    }
+
+    /// Gives those with no version loaded, which no longer count as awake.
+    pub fn take_sleepers(&self) -> Vec<Arc<Routes>> {
+        let is_loaded = |routes: Arc<Routes>| routes.versions.iter().any(|version| version.is_loaded());
+        let mut awake = self.awake.lock();
+        let sleepers = awake.extract_if(|owner| !self.of_owner(*owner).is_some_and(is_loaded));
+        sleepers.filter_map(|owner| self.of_owner(owner)).collect()
+    }
+
     pub fn all(&self) -> Vec<Arc<Routes>> {
         self.by_name.read().values().cloned().collect()
     }
@@ -129,6 +153,10 @@ impl Apps {
             let old = self.replace(&routes.app.id, Some(routes.clone()));
             old.filter(|old| old.app.owner != routes.app.owner).inspect(|old| old.app.work.close());
         });
+        // A deploy loads its version before the app has it.
+        if routes.versions.iter().any(|version| version.is_loaded()) {
+            self.note_awake(routes.app.owner);
+        }
     }
 
     pub fn remove(&self, id: &str) {
@@ -154,6 +182,9 @@ impl Apps {
         by_domain.extend(
             new.iter().flat_map(|new| new.record.domains.iter().map(|domain| (domain.clone(), new.clone()))),
         );
+        let mut by_owner = self.by_owner.write();
+        old.iter().for_each(|old| drop(by_owner.remove(&old.app.owner)));
+        by_owner.extend(new.clone().map(|new| (new.app.owner, new)));
         by_name.extend(new.map(|new| (id.into(), new)));
         self.changes.send_replace(());
         old
@@ -182,6 +213,7 @@ impl App {
             work: AppWork::new(platform, record),
             tenant: Mutex::default(),
         };
+        // A deploy starts its version before it is published.
         app.adopt_settings(platform, record);
         Arc::new(app)
     }

@@ -143,7 +143,16 @@ async fn publish_locked(platform: &Platform, id: &str) -> Result<()> {
     Ok(())
 }
 
+/// For a node that starts, and has no app yet.
 pub async fn publish_all(platform: &Platform) -> Result<()> {
+    let _publishing = platform.publishing.lock().await;
+    for (record, versions) in platform.catalog.apps_with_versions().await? {
+        platform.apps.publish(platform, App::of(platform, &record), record, versions, None);
+    }
+    Ok(())
+}
+
+async fn publish_changed(platform: &Platform) -> Result<()> {
     let mut stale: BTreeSet<_> = platform.apps.all().iter().map(|routes| routes.app.id.clone()).collect();
     for record in platform.catalog.apps().await? {
         match platform.apps.get(&record.id).is_some_and(|routes| routes.record == record) {
@@ -163,7 +172,7 @@ pub async fn keep_following(platform: Arc<Platform>) {
     while !cluster.is_alone() {
         let round = async {
             let seen = cluster.cell().list(LOCK_PATH).await?.revision;
-            publish_all(&platform).await?;
+            publish_changed(&platform).await?;
             Ok::<_, Error>(cluster.cell().watch(LOCK_PATH, seen).await?)
         };
         if let Err(error) = round.await {

@@ -24,8 +24,8 @@ pub fn parse(file: &str) -> Result<Vec<IndexDefinition>> {
 /// Starts the builds, and does not wait for them.
 pub async fn declare(platform: Arc<Platform>, app: String, declaration: IndexDeclaration) -> Result<()> {
     let wanted = parse(&declaration.file)?;
-    let _changing = Changing::begin(&platform).await?;
-    let mut record = platform.catalog.app(&app).await?.ok_or_else(|| no_such_app(&app))?;
+    let changing = Changing::begin(&platform).await?;
+    let mut record = changing.app(&app).await?;
     platform.datastore.indexes(record.owner).declare(&wanted).await?;
     let Some(service) = declaration.record_for else { return Ok(()) };
     if !service.is_empty() && !record.serving.contains_key(&service) {
@@ -41,8 +41,8 @@ pub async fn prune(
     app: String,
     pruning: IndexPruning,
 ) -> Result<Vec<IndexDefinition>> {
-    let _changing = Changing::begin(&platform).await?;
-    let record = platform.catalog.app(&app).await?.ok_or_else(|| no_such_app(&app))?;
+    let changing = Changing::begin(&platform).await?;
+    let record = changing.app(&app).await?;
     let kept = match pruning.file {
         Some(file) => parse(&file)?,
         None => record.indexes.into_values().flatten().collect(),

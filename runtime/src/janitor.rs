@@ -28,7 +28,7 @@ pub async fn keep_unloading(platform: Arc<Platform>) {
     loop {
         tokio::time::sleep((idle_timeout / IDLE_ROUNDS).max(IDLE_ROUND_MIN)).await;
         platform.sandboxes.evict_sandboxes_idle_for(idle_timeout);
-        for routes in platform.apps.all() {
+        for routes in platform.apps.awake() {
             routes.versions().iter().for_each(|version| version.count_idle_round(IDLE_ROUNDS));
         }
     }
@@ -64,9 +64,10 @@ pub async fn keep_sweeping(platform: Arc<Platform>) {
         let apps: Vec<_> = platform.apps.all().iter().map(|routes| Arc::downgrade(&routes.app)).collect();
         for app in apps.iter().filter_map(Weak::upgrade) {
             let unpinned = backup::free_abandoned_pins(&platform, app.owner).await;
-            if let Err(error) = unpinned.and(app.work.sweep(began_before).await) {
+            if let Err(error) = unpinned.and(app.work.sweep(&platform, app.owner, began_before).await) {
                 tracing::warn!("cannot clean up after {}: {error}", app.id);
             }
+            tokio::task::yield_now().await;
         }
         tokio::time::sleep(CLEAN_EVERY).await;
     }
@@ -103,6 +104,7 @@ async fn collect_files(platform: &Arc<Platform>) -> Result<()> {
     let mut components = HashSet::new();
     {
         let changing = Changing::begin(platform).await?;
+        platform.sandboxes.begin_collection();
         let mut wanted = HashSet::new();
         let apps = platform.catalog.apps().await?;
         for app in &apps {
@@ -111,6 +113,7 @@ async fn collect_files(platform: &Arc<Platform>) -> Result<()> {
                 wanted.extend(digests.into_iter().map(|digest| (app.id.clone(), digest)));
                 components.extend(version.component.map(|digest| digest.to_string()));
             }
+            tokio::task::yield_now().await;
         }
         changing.confirm().await?;
         platform.tokens.sweep(&apps.iter().map(|app| app.serial).collect(), platform.now()).await?;

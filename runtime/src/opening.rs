@@ -27,7 +27,7 @@ use crate::access::Tokens;
 use crate::apps::Apps;
 use crate::catalog::{Catalog, PLATFORM};
 use crate::data_folder::DataFolder;
-use crate::front::Addresses;
+use crate::front::{Addresses, Proxies};
 use crate::objects::Objects;
 use crate::platform::Platform;
 use crate::sealing::Keyring;
@@ -133,6 +133,7 @@ pub async fn open_platform(
         unpacked_files: folder.unpacked_files(),
         publishing: ().into(),
         cleanup_wanted: Default::default(),
+        proxies: Proxies::of(&config),
         config,
         addresses,
         bigtable,

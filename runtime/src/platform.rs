@@ -30,8 +30,9 @@ use crate::access::Tokens;
 use crate::apps::{App, Apps, DEFAULT_SERVICE, Draw, Routes};
 use crate::backup::Claims;
 use crate::catalog::Catalog;
+use crate::deploy::no_such_app;
 use crate::error::Result;
-use crate::front::Addresses;
+use crate::front::{Addresses, Proxies};
 use crate::objects::Objects;
 use crate::scaling::{CurrentView, Hosts, decisions_log};
 use crate::sealing::Keyring;
@@ -41,6 +42,7 @@ use crate::version::Version;
 pub struct Platform {
     pub config: Config,
     pub addresses: Addresses,
+    pub proxies: Arc<Proxies>,
     pub bigtable: Bigtable,
     pub datastore: Arc<Datastore>,
     pub catalog: Catalog,
@@ -96,6 +98,10 @@ impl Platform {
         if self.addresses.is_development() { self.apps.all().pop() } else { self.apps.get(id) }
     }
 
+    pub fn existing_app(&self, id: &str) -> Result<Arc<Routes>> {
+        self.app_named(id).ok_or_else(|| no_such_app(id))
+    }
+
     /// `path` is as it was sent.
     pub fn version_at(&self, host: &str, path: &str, draw: impl Draw) -> Option<Arc<Version>> {
         if self.addresses.is_development() {
@@ -117,7 +123,7 @@ impl Platform {
         };
         self.addresses.with_names(host, is_exact).or_else(|| self.apps.with_domain(host)).is_some()
             || [self.addresses.domain(), &self.addresses.sign_in_host()].contains(&host)
-            || self.config.admin_names.iter().any(|name| name.eq_ignore_ascii_case(host))
+            || self.config.is_admin_name(host)
     }
 
     /// The data folder may have services from earlier runs, and this run may have no default service.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Context;
+use gale_machine::random_bytes;
 use gale_network::ClusterKey;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use serde::{Deserialize, Serialize};
@@ -65,12 +66,6 @@ impl Keyring {
     pub fn has_older_key_of(&self, sealed: &Sealed) -> bool {
         self.0.iter().position(|key| fingerprint(key) == sealed.key).is_some_and(|place| place > 0)
     }
-}
-
-pub fn random_bytes<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("the system has a source of randomness");
-    bytes
 }
 
 fn read_key(file: &Path) -> anyhow::Result<Key> {

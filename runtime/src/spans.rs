@@ -30,15 +30,16 @@ pub async fn store(platform: &Platform) -> Result<()> {
     let _turn = platform.storing_spans.lock().await;
     let network = platform.cluster().network();
     let (node, ended) = (name_of(platform.cluster(), network.address()), network.spans().take());
-    let apps = platform.apps.all();
-    let ids: HashMap<_, _> = apps.iter().map(|routes| (routes.app.owner, &routes.app.id)).collect();
+    let app_of = |(owner, _): &(u64, _)| Some((OwnerId(*owner), platform.apps.of_owner(OwnerId(*owner))?));
+    let apps: HashMap<_, _> = ended.iter().filter_map(app_of).collect();
     let located = |(owner, record)| (OwnerId(owner), StoredSpan { node: node.clone(), record });
     let mut spans: Vec<_> =
-        ended.into_iter().map(located).filter(|(owner, _)| ids.contains_key(owner)).collect();
+        ended.into_iter().map(located).filter(|(owner, _)| apps.contains_key(owner)).collect();
     spans.sort_by_key(|(owner, span)| (owner.0, span.record.trace.0));
     if let Some(exporter) = &platform.exporter {
         for of_app in spans.chunk_by(|left, right| left.0 == right.0) {
-            exporter.offer(ids[&of_app[0].0], &of_app.iter().map(|(_, span)| span).collect::<Vec<_>>());
+            exporter
+                .offer(&apps[&of_app[0].0].app.id, &of_app.iter().map(|(_, span)| span).collect::<Vec<_>>());
         }
     }
     Ok(platform.traces.store(&spans).await?)

@@ -95,12 +95,15 @@ impl Version {
         if let Some(loaded) = self.loaded.read().clone() {
             return Ok(loaded);
         }
-        let files = Box::pin(read_listing(platform, &self.app.id, &self.record)).await?;
-        let manifest =
-            Manifest::parse(&self.record.manifest).map_err(|problem| Error::Invalid(problem.to_string()))?;
-        let (program, remote_loads, is_costly) = Default::default();
-        let loaded = Arc::new(Loaded { manifest, files, program, remote_loads, is_costly });
-        Ok(self.loaded.write().get_or_insert(loaded).clone())
+        let loaded = Box::pin(self.read(platform)).await;
+        let loaded = loaded.map(|loaded| self.loaded.write().get_or_insert(loaded).clone());
+        // A request that fails here is counted too.
+        platform.apps.note_awake(self.app.owner);
+        loaded
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.loaded.read().is_some()
     }
 
     /// Those that run or wait on this node.
@@ -139,6 +142,14 @@ impl Version {
             let unloaded = self.loaded.write().take_if(|loaded| Arc::strong_count(loaded) == 1);
             drop(unloaded);
         }
+    }
+
+    async fn read(&self, platform: &Platform) -> Result<Arc<Loaded>> {
+        let files = read_listing(platform, &self.app.id, &self.record).await?;
+        let manifest =
+            Manifest::parse(&self.record.manifest).map_err(|problem| Error::Invalid(problem.to_string()))?;
+        let (program, remote_loads, is_costly) = Default::default();
+        Ok(Arc::new(Loaded { manifest, files, program, remote_loads, is_costly }))
     }
 
     async fn build_program(&self, platform: &Platform, loaded: &Loaded) -> Result<Arc<Program>> {

@@ -2,17 +2,19 @@
 //! index: each file's checksum. A file that it lacks or that does not match is compiled again, so
 //! nothing here needs a sync.
 
-use std::fs;
+use std::fs::{self, File};
 use std::hash::{Hash, Hasher};
-use std::io::Write;
+use std::io::{self, BufReader, Write};
 use std::path::PathBuf;
 
 use gale_machine::Format;
 use wasmtime::Engine;
 use wasmtime::component::Component;
-use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+use xxhash_rust::xxh3::{Xxh3, Xxh3Default, xxh3_128};
 
 const FORMAT: Format = Format { name: "compiled-code index entry", version: 1 };
+/// It stays in the processor's cache from one read to the next.
+const READ_BYTES: usize = 64 << 10;
 
 /// Every call blocks.
 pub struct CodeCache {
@@ -33,8 +35,9 @@ impl CodeCache {
     pub fn load(&self, digest: &str) -> Option<Component> {
         let name = self.name(digest);
         let checksum: u128 = FORMAT.decode(&self.index.get(&name).ok()??).ok()?;
-        let path = self.folder.join(name);
-        if xxh3_128(&fs::read(&path).ok()?) != checksum {
+        let (path, mut hasher) = (self.folder.join(name), Xxh3Default::new());
+        io::copy(&mut BufReader::with_capacity(READ_BYTES, File::open(&path).ok()?), &mut hasher).ok()?;
+        if hasher.digest128() != checksum {
             return None;
         }
         // SAFETY: the checksum shows that this is what our compiler wrote, and files here are

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use wasmtime::{Config, Engine, PoolingAllocationConfig, Result};
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, Result};
 
 const MEMORIES_PER_COMPONENT_MAX: u32 = 4;
 const TABLES_PER_COMPONENT_MAX: u32 = 8;
@@ -13,6 +13,9 @@ const METADATA_BYTES_MAX: usize = 1 << 20;
 const GUEST_STACK_BYTES: usize = 1 << 20;
 const HOST_STACK_BYTES: usize = 1 << 20;
 const BACKTRACE_FRAMES_MAX: usize = 20;
+/// A free slot keeps up to this much of what was written, cleared, which spares the next its page faults.
+const RESIDENT_MEMORY_BYTES: usize = 1 << 20;
+const RESIDENT_TABLE_BYTES: usize = 64 << 10;
 
 pub fn for_compiling() -> Result<Engine> {
     Engine::new(&config())
@@ -34,6 +37,12 @@ pub fn for_running(slots: u32) -> Result<Engine> {
         .max_component_instance_size(METADATA_BYTES_MAX)
         .max_core_instance_size(METADATA_BYTES_MAX)
         .table_elements(TABLE_ELEMENTS_MAX);
+    // Without the scan, all of it would be cleared and stay in memory, whether it was used or not.
+    if PoolingAllocationConfig::is_pagemap_scan_available() {
+        pool.pagemap_scan(Enabled::Yes)
+            .linear_memory_keep_resident(RESIDENT_MEMORY_BYTES)
+            .table_keep_resident(RESIDENT_TABLE_BYTES);
+    }
     Engine::new(config().allocation_strategy(pool))
 }
 
@@ -41,6 +50,9 @@ fn config() -> Config {
     let mut config = Config::new();
     config
         .epoch_interruption(true)
+        // A guest's backtrace names its functions without these, and code loads faster.
+        .native_unwind_info(false)
+        .generate_address_map(false)
         .max_wasm_stack(GUEST_STACK_BYTES)
         .async_stack_size(GUEST_STACK_BYTES + HOST_STACK_BYTES)
         .wasm_backtrace_max_frames(NonZeroUsize::new(BACKTRACE_FRAMES_MAX));

@@ -33,8 +33,9 @@ pub struct Request {
     pub id: RequestId,
     /// It must have a `Host` header.
     pub head: Box<http::request::Parts>,
-    /// The app gets these too. `head` must have none of their names.
+    /// The app gets these too, and `id` and `user_ip` as headers. `head` must have none of their names.
     pub constant_headers: Arc<ConstantHeaders>,
+    pub user_ip: http::HeaderValue,
     pub body: RequestBody,
     pub is_https: bool,
     pub user: Option<Box<User>>,

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use http::header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use http::request::Parts;
 use http::{Response, StatusCode};
 use wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS;
 
-use crate::Failure;
+use crate::{Failure, Request};
 
 pub const HEADER_BYTES_MAX: usize = 64 << 10;
+const OWN_HEADERS: usize = 3;
 
 /// Headers that many requests have, packed once.
 pub struct ConstantHeaders {
@@ -26,18 +28,46 @@ impl ConstantHeaders {
     }
 }
 
-pub fn pack(constant: &ConstantHeaders, others: &HeaderMap, into: &mut Vec<u8>) {
-    into.clone_from(&constant.block);
-    push_lines(others, into);
+pub fn pack(request: &Request, into: &mut Vec<u8>) {
+    let Parts { method, uri, headers, .. } = &*request.head;
+    into.clone_from(&request.constant_headers.block);
+    push_line(method.as_str(), uri.path_and_query().map_or("/", |target| target.as_str()).as_bytes(), into);
+    push_lines(headers, into);
+    with_own_headers(request, |name, value| push_line(name, value, into));
+}
+
+/// All of them, for `wasi:http`.
+pub fn complete_headers(request: &mut Request) {
+    let mut headers = std::mem::take(&mut request.head.headers);
+    headers.reserve(request.constant_headers.headers.len() + OWN_HEADERS);
+    for (name, value) in &request.constant_headers.headers {
+        headers.append(name, value.clone());
+    }
+    with_own_headers(request, |name, value| {
+        headers
+            .append(HeaderName::from_static(name), HeaderValue::from_bytes(value).expect("it is plain text"));
+    });
+    request.head.headers = headers;
+}
+
+/// Those that the node adds to every request. Most never need to be in a map on this side.
+fn with_own_headers(request: &Request, mut add: impl FnMut(&'static str, &[u8])) {
+    let mut id = [0; 16];
+    hex::encode_to_slice(request.id.0.to_be_bytes(), &mut id).expect("an id has 16 digits");
+    add("x-forwarded-for", request.user_ip.as_bytes());
+    add("x-appengine-user-ip", request.user_ip.as_bytes());
+    add("x-appengine-request-log-id", &id);
 }
 
 fn push_lines(headers: &HeaderMap, into: &mut Vec<u8>) {
-    for (name, value) in headers {
-        into.extend_from_slice(name.as_str().as_bytes());
-        into.push(b':');
-        into.extend_from_slice(value.as_bytes());
-        into.push(b'\n');
-    }
+    headers.iter().for_each(|(name, value)| push_line(name.as_str(), value.as_bytes(), into));
+}
+
+fn push_line(name: &str, value: &[u8], into: &mut Vec<u8>) {
+    into.extend_from_slice(name.as_bytes());
+    into.push(b':');
+    into.extend_from_slice(value);
+    into.push(b'\n');
 }
 
 /// Leaves out the headers that describe the connection, as `wasi:http` does.
@@ -52,7 +82,12 @@ pub fn unpack(status: u16, block: Vec<u8>) -> Result<Response<()>, Failure> {
         let parse = || {
             let colon = line.iter().position(|&byte| byte == b':')?;
             let value = HeaderValue::from_maybe_shared(block.slice_ref(&line[colon + 1..])).ok()?;
-            Some((HeaderName::from_bytes(&line[..colon]).ok()?, value))
+            let name = match &line[..colon] {
+                b"content-type" => CONTENT_TYPE,
+                b"content-length" => CONTENT_LENGTH,
+                other => HeaderName::from_bytes(other).ok()?,
+            };
+            Some((name, value))
         };
         let (name, value) = parse().ok_or_else(|| invalid("an invalid header"))?;
         if !DEFAULT_FORBIDDEN_HEADERS.contains(&name) {

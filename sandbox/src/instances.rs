@@ -51,6 +51,7 @@ struct Instance {
 }
 
 pub struct InstanceStatus {
+    pub running: u32,
     /// Since it started.
     pub requests: u64,
 }
@@ -165,7 +166,8 @@ impl Instances {
 
     /// Of those that are open.
     pub fn statuses(&self) -> Vec<InstanceStatus> {
-        self.state.lock().open().map(|instance| InstanceStatus { requests: instance.requests }).collect()
+        let status = |&Instance { running, requests, .. }: &Instance| InstanceStatus { running, requests };
+        self.state.lock().open().map(status).collect()
     }
 
     pub fn occupancy(&self) -> Occupancy {

@@ -16,6 +16,8 @@ pub struct Pool {
     pub ticker: Ticker,
     /// One for each sandbox that serves a request.
     pub running: Semaphore,
+    /// One for each core, so that guests whose turn it is get their slices in order.
+    pub next_in_line: Semaphore,
     /// One for each sandbox, running or idle.
     slots: Arc<Semaphore>,
     programs: Mutex<Vec<Weak<Instances>>>,
@@ -27,6 +29,7 @@ impl Pool {
             memory: Budget::of(settings.memory_bytes),
             ticker,
             running: Semaphore::new(settings.sandboxes as usize),
+            next_in_line: Semaphore::new(settings.cores),
             slots: Semaphore::new(settings.sandboxes as usize).into(),
             programs: Mutex::default(),
         }
@@ -34,7 +37,9 @@ impl Pool {
 
     pub fn register(&self, instances: &Arc<Instances>) {
         let mut programs = self.programs.lock();
-        programs.retain(|known| known.strong_count() > 0);
+        if programs.len() == programs.capacity() {
+            programs.retain(|known| known.strong_count() > 0);
+        }
         programs.push(Arc::downgrade(instances));
     }
 

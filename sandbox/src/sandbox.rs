@@ -22,6 +22,8 @@ use crate::{BoxError, Failure, Program, Request, RequestBody, head};
 const BYTES_PER_CALL_MAX: usize = 40 << 20;
 /// Of the host's resources and the component's own.
 const HANDLES_MAX: usize = 16 << 10;
+const HAS_NO_JOBS: &str =
+    "the app has no jobs. List them in `gale::serve!`, which exports `gale:platform/job-runner`";
 
 pub struct Sandbox {
     store: Store<Host>,
@@ -83,7 +85,7 @@ impl Sandbox {
 
     /// The inner error is the app's refusal.
     pub async fn describe_job(&mut self, call: &Call) -> Result<Result<Description, String>, Failure> {
-        let entry = self.job_entry.as_ref().ok_or_else(has_no_jobs)?;
+        let Some(entry) = &self.job_entry else { return Ok(Err(HAS_NO_JOBS.into())) };
         let described = entry.call_describe(&mut self.store, &to_wit(call)).await?;
         self.store.data_mut().end_request()?;
         Ok(described.map_err(|cause| clip(&cause).into()).and_then(read_description))
@@ -92,7 +94,7 @@ impl Sandbox {
     pub async fn run_task(&mut self, call: &Call, orders: Orders) -> Result<Result<(), Halt>, Failure> {
         let Orders { is_reduce, flushes_each_batch, is_dry_run } = orders;
         let orders = job_runner::Orders { is_reduce, flushes_each_batch, is_dry_run };
-        let entry = self.job_entry.as_ref().ok_or_else(has_no_jobs)?;
+        let entry = self.job_entry.as_ref().ok_or_else(|| Failure::Crashed(HAS_NO_JOBS.into()))?;
         let ran = entry.call_run(&mut self.store, &to_wit(call), orders).await?;
         self.store.data_mut().end_request()?;
         Ok(ran.map_err(|job_runner::Failure { message, is_passing }| match is_passing {
@@ -112,13 +114,10 @@ impl Sandbox {
         self.store.data_mut().begin_request(&mut request);
         let whole = match (&self.one_call_entry, &request.body) {
             (Some(entry), RequestBody::Whole(body)) => {
-                let http::request::Parts { method, uri, headers, .. } = &*request.head;
+                let (method, body) = (&request.head.method, Some(&body[..]).filter(|body| !body.is_empty()));
                 self.store.data_mut().response.offer(head, method == Method::HEAD);
-                head::pack(&request.constant_headers, headers, &mut self.header_block);
-                let target = uri.path_and_query().map_or("/", |target| target.as_str());
-                let answer = entry
-                    .call_handle(&mut self.store, method.as_str(), target, &self.header_block, body)
-                    .await?;
+                head::pack(&request, &mut self.header_block);
+                let answer = entry.call_handle(&mut self.store, &self.header_block, body).await?;
                 answer
                     .map(|answer| self.whole_response(method, answer.status, answer.headers, answer.body))
                     .transpose()?
@@ -154,7 +153,7 @@ impl Sandbox {
     }
 
     async fn serve_streaming(&mut self, mut request: Request, head: HeadSender) -> Result<(), Failure> {
-        request.head.headers.extend(request.constant_headers.headers.clone());
+        head::complete_headers(&mut request);
         let body = match request.body {
             RequestBody::Whole(bytes) => Full::new(bytes).map_err(|never| match never {}).boxed_unsync(),
             RequestBody::Streamed(stream) => stream.map_err(to_wasi_error).boxed_unsync(),
@@ -176,10 +175,6 @@ impl Sandbox {
 fn to_wit(call: &Call) -> job_runner::Job {
     let Call { id, name, params } = call.clone();
     job_runner::Job { id, name, params }
-}
-
-fn has_no_jobs() -> Failure {
-    Failure::Crashed("the app has no jobs: it does not export `gale:platform/job-runner`".into())
 }
 
 fn to_wasi_error(error: BoxError) -> wasmtime_wasi_http::Error {

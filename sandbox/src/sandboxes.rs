@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use gale_machine::blocking;
 use gale_services::child::Child;
+use parking_lot::Mutex;
 use wasmtime::component::Linker;
 
 use crate::code_cache::CodeCache;
@@ -35,6 +36,8 @@ pub struct Sandboxes {
     cache: Arc<CodeCache>,
     /// Held while the cache changes, and so by the one compilation that may run at a time.
     compiling: tokio::sync::Mutex<()>,
+    /// Since a collection began, whose list of what is wanted may lack them.
+    newly_loaded: Arc<Mutex<Option<HashSet<String>>>>,
 }
 
 impl Sandboxes {
@@ -47,6 +50,7 @@ impl Sandboxes {
                 pool: Arc::new(Pool::new(&settings, Ticker::start(engine.clone())?)),
                 cache: Arc::new(CodeCache::new(engine, code_folder, code_index)),
                 compiling: ().into(),
+                newly_loaded: Arc::default(),
                 settings,
             })
         };
@@ -64,6 +68,7 @@ impl Sandboxes {
         digest: &str,
         wasm: impl Future<Output = Result<bytes::Bytes, E>>,
     ) -> Result<Code, E> {
+        self.newly_loaded.lock().iter_mut().for_each(|digests| _ = digests.insert(digest.into()));
         let cached = || {
             let (cache, digest) = (self.cache.clone(), digest.to_owned());
             blocking(move || cache.load(&digest))
@@ -90,10 +95,17 @@ impl Sandboxes {
         self.cache.has(digest)
     }
 
+    /// What is loaded from now on outlasts the next [`forget_code_except`](Self::forget_code_except).
+    pub fn begin_collection(&self) {
+        *self.newly_loaded.lock() = Some(HashSet::new());
+    }
+
     pub async fn forget_code_except(&self, digests: HashSet<String>) {
         let _compiling = self.compiling.lock().await;
-        let cache = self.cache.clone();
-        blocking(move || cache.retain(|digest| digests.contains(digest))).await;
+        let (cache, newly_loaded) = (self.cache.clone(), self.newly_loaded.clone());
+        let is_new = move |digest: &str| newly_loaded.lock().as_ref().is_some_and(|new| new.contains(digest));
+        blocking(move || cache.retain(|digest| digests.contains(digest) || is_new(digest))).await;
+        *self.newly_loaded.lock() = None;
     }
 
     pub fn evict_sandboxes_idle_for(&self, time: Duration) {

@@ -33,12 +33,15 @@ impl Records {
     }
 
     /// Every result of the query, up to its limit, from one snapshot.
-    pub async fn visit(
-        &self,
+    pub async fn visit(&self, query: Query, each: impl FnMut(&Versioned) -> Result<()>) -> Result<()> {
+        Self::visit_through(&self.database.reader(None).await?, query, each).await
+    }
+
+    pub async fn visit_through(
+        reader: &Reader<'_>,
         mut query: Query,
         mut each: impl FnMut(&Versioned) -> Result<()>,
     ) -> Result<()> {
-        let reader = self.database.reader(None).await?;
         loop {
             let results = reader.query_afresh(&query).await?;
             results.rows.iter().try_for_each(|row| each(&row.found))?;

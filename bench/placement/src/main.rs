@@ -70,19 +70,16 @@ impl Run {
             reports().map(|report| report.loads.iter().map(|(_, load)| load.instances).sum::<u32>() as f32);
         let stored: usize =
             self.cluster.placement.to_pages().iter().map(Page::encode).map(|page| page.len()).sum();
-        println!(
-            "simulated, {name} ({seconds} s): {changes} changes to versions; {} KiB stored",
-            stored >> 10
-        );
-        println!("  ms for a decision:   {}", spread(times));
-        println!("  % of a node's CPU:   {}", spread(busy));
-        println!("  instances on a node: {}", spread(instances.collect()));
+        print(name, "a decision", " ms", times);
+        print(name, "a node's CPU", "%", busy);
+        print(name, "instances on a node", "", instances.collect());
+        print(name, "changes to versions", "", vec![changes as f32]);
+        print(name, "the stored placement", " KiB", vec![(stored >> 10) as f32]);
     }
 }
 
-fn spread(mut figures: Vec<f32>) -> String {
-    figures.sort_by(f32::total_cmp);
-    let [least, median, high, most] =
-        [0, 50, 99, 100].map(|percent| figures[(figures.len() - 1) * percent / 100]);
-    format!("least {least:.0}, median {median:.0}, 99th percentile {high:.0}, most {most:.0}")
+/// One line, with tabs between its parts.
+fn print(phase: &str, what: &str, unit: &str, figures: Vec<f32>) {
+    let figures: Vec<_> = figures.iter().map(f32::to_string).collect();
+    println!("{phase}: {what}\t{unit}\t{}", figures.join("\t"));
 }

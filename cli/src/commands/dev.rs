@@ -16,7 +16,7 @@ use super::logs;
 use super::serve::{Listeners, StopSignals};
 use crate::app_folder::AppFolder;
 use crate::background_yaml::{CRON, DISPATCH, QUEUES};
-use crate::build::build;
+use crate::build::{Aim, build};
 use crate::client::Client;
 use crate::index_yaml::{self, IndexYaml};
 use crate::table;
@@ -110,7 +110,7 @@ async fn load(
     let IndexYaml { text, indexes } = app.index_yaml()?;
     let (cron, queues) = (app.background_yaml(CRON)?, app.background_yaml(QUEUES)?);
     let dispatch = app.background_yaml(DISPATCH)?;
-    let built = build(&app).await?;
+    let built = build(&app, Aim::QuickBuild).await?;
     *sources = built.sources;
     let mut upload = Upload::prepare(built.component, checked_files(&app)?)?;
     upload.send(client, NAME, true).await?;

@@ -51,9 +51,10 @@ fn print_instances(app: &str, instances: &[InstanceSummary]) -> Result<()> {
         return Ok(());
     }
     let row = |one: &InstanceSummary| {
-        [one.service.clone(), one.version.clone(), one.node.clone(), one.requests.to_string()]
+        let [running, requests] = [one.running.into(), one.requests].map(|count| count.to_string());
+        [one.service.clone(), one.version.clone(), one.node.clone(), running, requests]
     };
-    let heading = ["SERVICE", "VERSION", "NODE", "REQUESTS"].map(String::from);
+    let heading = ["SERVICE", "VERSION", "NODE", "RUNNING", "REQUESTS"].map(String::from);
     Ok(table::print([heading].into_iter().chain(instances.iter().map(row)))?)
 }
 

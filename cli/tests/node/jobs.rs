@@ -219,3 +219,10 @@ async fn requests_are_served_while_jobs_spin_in_every_slot() {
     assert_eq!(node.text("app/").await, "one");
     run(&mut node.command(&["apps", "delete", "app", "--yes"])).await.unwrap();
 }
+
+#[tokio::test]
+async fn an_app_that_lists_no_jobs_is_told_where_they_go() {
+    let (node, files) = (Node::serving("", App::example("guestbook")).await, Files::new());
+    let refusal = node.gale(&format!("job run count --input {}", files.add("input", "1"))).await.unwrap_err();
+    assert_has(refusal, "the job \"count\" cannot start: the app has no jobs. List them in `gale::serve!`");
+}

@@ -79,7 +79,8 @@ async fn an_app_starts_for_a_request_and_goes_back_to_nothing() {
     let node = Node::serving("scale_down_after = '3s'", App::of("probe", "")).await;
     assert_has(node.gale("instances list").await.unwrap(), "no instances");
     assert_eq!([node.text("app/count").await, node.text("app/count").await], ["1", "2"]);
-    let instance = json!({"node": "local", "service": "default", "version": "one", "requests": 2});
+    let instance =
+        json!({"node": "local", "service": "default", "version": "one", "running": 0, "requests": 2});
     assert_eq!(node.instances("app").await, [instance]);
     node.until_decided("app", "from 1 to 0 instances: it has had no request for 3s").await;
     node.until_instances("app", 0).await;

@@ -179,3 +179,14 @@ async fn requests_are_sampled_and_all_are_counted() {
         10
     );
 }
+
+#[tokio::test]
+async fn the_requests_of_an_app_that_is_unloaded_at_once_are_counted() {
+    let node = Node::serving("idle_timeout = \"200ms\"", App::of("probe", "")).await;
+    for total in 1..=3 {
+        node.text("app/count").await;
+        let is_counted =
+            async || (node.ask("apps/app/chart?minutes=5").await["total"]["requests"] == total).then_some(());
+        eventually("the chart has the request", is_counted).await;
+    }
+}

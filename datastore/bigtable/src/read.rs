@@ -6,7 +6,7 @@ use gale_machine::Micros;
 use serde::{Deserialize, Serialize};
 
 use crate::cell::{Position, Sequence};
-use crate::merge::Merge;
+use crate::merge::{Merge, Source};
 use crate::sstable::BlockCache;
 use crate::tablet::Tablet;
 use crate::{Cell, Column, Result};
@@ -92,7 +92,21 @@ pub(crate) async fn get(
     at: Micros,
 ) -> Result<Option<Cell>> {
     let (layers, visible_through) = (tablet.layers(), tablet.visible_through());
-    let (mut sources, mut deleted_through) = (layers.sources(cache, Some(row)).into_iter(), 0);
+    match layers.sources(cache, Some(row)) {
+        none if none.is_empty() => Ok(None),
+        // Boxed, since a large future is copied at each call that it passes through.
+        sources => Box::pin(get_among(sources, visible_through, row, column, at)).await,
+    }
+}
+
+async fn get_among(
+    sources: Vec<Source<'_>>,
+    visible_through: Sequence,
+    row: &[u8],
+    column: Column<'_>,
+    at: Micros,
+) -> Result<Option<Cell>> {
+    let (mut sources, mut deleted_through) = (sources.into_iter(), 0);
     let (wanted, mut newest) = (Position::before(row, column, at), None::<Cell>);
     // A layer at a time, since a row that is often written is in all of them. A deletion hides
     // nothing in a newer layer, which also wins a tie.

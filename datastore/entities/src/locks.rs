@@ -212,7 +212,7 @@ impl Holder {
         };
         let mut deadline = None;
         while let Some(rival) = blocker {
-            self.outwait(rival, &mut deadline).await?;
+            Box::pin(self.outwait(rival, &mut deadline)).await?;
             blocker = self.try_grant(&mut self.locks.table.lock(), wanted)?;
         }
         Ok(())

@@ -117,7 +117,8 @@ impl Timeline {
         let is_settled = || self.state.lock().pending.first().is_none_or(|&oldest| oldest > time);
         while !is_settled() {
             let finished = self.commit_finished.notified();
-            if !is_settled() && tokio::time::timeout(WAIT_FOR_COMMITS_MAX, finished).await.is_err() {
+            if !is_settled() && Box::pin(tokio::time::timeout(WAIT_FOR_COMMITS_MAX, finished)).await.is_err()
+            {
                 return Err(Error::Unavailable("an earlier commit has not finished".into()));
             }
         }

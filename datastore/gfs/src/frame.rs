@@ -26,11 +26,11 @@ const MAGIC: &[u8] = b"GALECHK";
 pub const HEADER_BYTES: usize = 24;
 const FRAME_HEADER_BYTES: usize = 12;
 /// A read fetches whole frames, so small ones keep it close to what was asked for.
-const PAYLOAD_BYTES_MAX: usize = 4 << 10;
+const PAYLOAD_BYTES_MAX: usize = 2 << 10;
 const STARTS_APPEND: u32 = 1 << 31;
 
 /// A frame's start, or the end of the last: as an offset in the chunk and a position in the file.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mark {
     pub offset: u32,
     pub position: u32,
@@ -39,9 +39,18 @@ pub struct Mark {
 /// Where the bytes of a chunk lie in its file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Layout {
-    /// About one for each `PAYLOAD_BYTES_MAX`, and always one for offset 0.
+    /// The first is for offset 0. From one to the next, either all frames but the last are full, or there
+    /// is less than two full frames would hold. So a file of large appends needs few.
     marks: Vec<Mark>,
     pub end: Mark,
+}
+
+impl Mark {
+    fn after_full_frames(self, count: u32) -> Self {
+        let (payload_bytes, header_bytes) =
+            (count * PAYLOAD_BYTES_MAX as u32, count * FRAME_HEADER_BYTES as u32);
+        Self { offset: self.offset + payload_bytes, position: self.position + payload_bytes + header_bytes }
+    }
 }
 
 impl Default for Layout {
@@ -59,19 +68,30 @@ impl Layout {
     }
 
     fn add_frame(&mut self, payload_bytes: usize) {
-        if self.marks.last().is_some_and(|mark| self.end.offset - mark.offset >= PAYLOAD_BYTES_MAX as u32) {
+        let last = self.marks.last().copied().unwrap_or(self.end);
+        let frames = (self.end.offset - last.offset) / PAYLOAD_BYTES_MAX as u32;
+        if frames > 0 && last.after_full_frames(frames) != self.end {
             self.marks.push(self.end);
         }
         self.end.offset += payload_bytes as u32;
         self.end.position += (FRAME_HEADER_BYTES + payload_bytes) as u32;
     }
 
-    /// The nearest marks around these offsets, unless the chunk ends before them.
+    /// The nearest known edges of frames around these offsets, unless the chunk ends before them.
     pub fn around(&self, Range { start, end }: Range<u32>) -> Option<(Mark, Mark)> {
-        let first = self.marks.partition_point(|mark| mark.offset <= start) - 1;
-        let last = self.marks.partition_point(|mark| mark.offset < end);
         (end <= self.end.offset)
-            .then(|| (self.marks[first], self.marks.get(last).copied().unwrap_or(self.end)))
+            .then(|| (self.piece_with(start).0, self.piece_with(end.max(start + 1) - 1).1))
+    }
+
+    /// One frame, or a few short ones.
+    fn piece_with(&self, offset: u32) -> (Mark, Mark) {
+        let next = self.marks.partition_point(|mark| mark.offset <= offset);
+        let (first, last) = (self.marks[next - 1], self.marks.get(next).copied().unwrap_or(self.end));
+        if last.offset - first.offset < 2 * PAYLOAD_BYTES_MAX as u32 {
+            return (first, last);
+        }
+        let start = first.after_full_frames((offset - first.offset) / PAYLOAD_BYTES_MAX as u32);
+        (start, Some(start.after_full_frames(1)).filter(|end| end.offset < last.offset).unwrap_or(last))
     }
 }
 
@@ -208,5 +228,41 @@ impl Header {
 
     fn checksum(&self, position: u32, fields: &[u8]) -> u32 {
         crc32c_append(self.salt ^ position, fields)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_range_is_read_from_little_more_than_its_own_frames() {
+        const FULL: usize = PAYLOAD_BYTES_MAX;
+        let (header, mut random) = (Header { handle: ChunkHandle(1), salt: 2 }, fastrand::Rng::with_seed(3));
+        let (mut file, mut contents, mut layout) = (header.encode(), Vec::new(), Layout::default());
+        for _ in 0..300 {
+            let sizes = [
+                random.usize(1..200),
+                random.usize(1..FULL),
+                FULL * random.usize(1..4),
+                random.usize(1..9 * FULL),
+            ];
+            let mut data = vec![0; sizes[random.usize(..4)]];
+            random.fill(&mut data);
+            file.extend(header.frame(file.len() as u32, &data));
+            layout.add_append(data.len());
+            contents.extend(data);
+            for _ in 0..30 {
+                let start = contents.len().saturating_sub(random.usize(..12 * FULL));
+                let end = random.usize(start..=contents.len());
+                let (first, last) = layout.around(start as u32..end as u32).unwrap();
+                let framed = file[first.position as usize..last.position as usize].to_vec();
+                let read = header.unframe((first, last), framed, start as u32..end as u32).unwrap();
+                assert!(read == contents[start..end]);
+                assert!((last.offset - first.offset) as usize <= end - start + 4 * FULL);
+            }
+            assert!(layout.around(0..contents.len() as u32 + 1).is_none());
+        }
+        assert_eq!(header.scan_sealed(&file).unwrap().marks, layout.marks);
     }
 }

@@ -2,9 +2,13 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use crate::local_file::LocalFile;
+
+/// What a disk writes as one.
+pub const BLOCK_BYTES: usize = 4096;
 
 pub trait Disk: Send + Sync + 'static {
     /// The folder `name` inside this one, durably created if it is absent.
@@ -27,6 +31,12 @@ pub trait DiskFile: Send + Sync + 'static {
     fn write_at(&self, offset: u64, data: &[u8]) -> io::Result<()>;
     fn resize(&self, size: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+
+    /// A write and its sync. From `offset` to the end of the last block that it touches, the file must
+    /// have zeros that are durable.
+    fn write_durably_over_zeros(&self, offset: u64, data: &[u8]) -> io::Result<()> {
+        self.write_at(offset, data).and_then(|()| self.sync())
+    }
 
     /// Fills `into` if that needs no wait for the disk, and says whether it did.
     fn read_cached_at(&self, _offset: u64, _into: &mut [u8]) -> bool {
@@ -79,11 +89,11 @@ impl Disk for LocalDisk {
     }
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
-        Ok(Arc::new(Self::options().create(true).truncate(true).open(self.path.join(name))?))
+        Ok(Arc::new(LocalFile::from(Self::options().create(true).truncate(true).open(self.path.join(name))?)))
     }
 
     fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
-        Ok(Arc::new(Self::options().open(self.path.join(name))?))
+        Ok(Arc::new(LocalFile::from(Self::options().open(self.path.join(name))?)))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -110,58 +120,4 @@ impl Disk for LocalDisk {
 pub fn free_bytes_at(path: &Path) -> io::Result<u64> {
     let usage = rustix::fs::statvfs(path)?;
     Ok(usage.f_bavail.saturating_mul(usage.f_frsize))
-}
-
-/// Only blobs and the largest commits are written in such pieces, and they are seldom read soon.
-#[cfg(target_os = "linux")]
-const STREAMED_BYTES_MIN: usize = 2 << 20;
-
-/// The advice starts each slice on its way to the disk while the next is copied, so the sync that
-/// follows has little to wait for.
-#[cfg(target_os = "linux")]
-fn write_streaming(file: &File, mut offset: u64, data: &[u8]) -> io::Result<()> {
-    const SLICE_BYTES: usize = 512 << 10;
-    for slice in data.chunks(SLICE_BYTES) {
-        file.write_all_at(slice, offset)?;
-        let _ = rustix::fs::fadvise(
-            file,
-            offset,
-            std::num::NonZero::new(slice.len() as u64),
-            rustix::fs::Advice::DontNeed,
-        );
-        offset += slice.len() as u64;
-    }
-    Ok(())
-}
-
-impl DiskFile for File {
-    fn size(&self) -> io::Result<u64> {
-        Ok(self.metadata()?.len())
-    }
-
-    fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
-        self.read_exact_at(into, offset)
-    }
-
-    #[cfg(target_os = "linux")]
-    fn read_cached_at(&self, offset: u64, into: &mut [u8]) -> bool {
-        let (length, flags) = (into.len(), rustix::io::ReadWriteFlags::NOWAIT);
-        rustix::io::preadv2(self, &mut [io::IoSliceMut::new(into)], offset, flags) == Ok(length)
-    }
-
-    fn write_at(&self, offset: u64, data: &[u8]) -> io::Result<()> {
-        #[cfg(target_os = "linux")]
-        if data.len() >= STREAMED_BYTES_MIN {
-            return write_streaming(self, offset, data);
-        }
-        self.write_all_at(data, offset)
-    }
-
-    fn resize(&self, size: u64) -> io::Result<()> {
-        self.set_len(size)
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        self.sync_data()
-    }
 }

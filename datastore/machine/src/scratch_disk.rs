@@ -2,13 +2,13 @@
 //! folder, so they are gone however the process ends, and nothing is ever synced.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use crate::disk::free_bytes_at;
+use crate::local_file::LocalFile;
 use crate::{Disk, DiskFile};
 
 #[derive(Default)]
@@ -17,7 +17,7 @@ pub struct ScratchDisk {
     files: Mutex<HashMap<String, Arc<Unsynced>>>,
 }
 
-struct Unsynced(File);
+struct Unsynced(LocalFile);
 
 impl Disk for ScratchDisk {
     fn folder(&self, name: &str) -> io::Result<Arc<dyn Disk>> {
@@ -25,7 +25,7 @@ impl Disk for ScratchDisk {
     }
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
-        let file = Arc::new(Unsynced(tempfile::tempfile()?));
+        let file = Arc::new(Unsynced(tempfile::tempfile()?.into()));
         self.files.lock().insert(name.into(), file.clone());
         Ok(file)
     }

@@ -4,12 +4,12 @@
 use std::path::Path;
 
 use anyhow::Result;
+use gale_machine::random_bytes;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::{Deserialize, Serialize};
 
 use crate::data_folder::write_private;
 use crate::platform::Platform;
-use crate::sealing::random_bytes;
 
 const AUDIENCE: &str = "gale-admin";
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gale_entities::{Datastore, Key, Mutation};
-use gale_machine::{Format, Micros};
+use gale_machine::{Format, Micros, random_bytes};
 use gale_services::records::Records;
 use gale_services::tables::Rights;
 use quick_cache::sync::Cache;
@@ -16,7 +16,6 @@ use crate::Digest;
 use crate::api::Role;
 use crate::catalog::PLATFORM;
 use crate::error::Result;
-use crate::sealing::random_bytes;
 
 const FORMAT: Format = Format { name: "token record", version: 1 };
 const KIND: &str = "Token";

@@ -16,7 +16,6 @@ use tokio::time::timeout;
 
 use super::{Cause, Node};
 use crate::api::{AUDIT_LISTED_MAX, AuditQuery, AuditRecord, timestamp};
-use crate::deploy::no_such_app;
 use crate::error::Result;
 use crate::platform::Platform;
 
@@ -107,7 +106,7 @@ pub async fn of_app(
     Path(app): Path<String>,
     Query(query): Query<AuditQuery>,
 ) -> Result<Json<Vec<AuditRecord>>> {
-    list(&platform, platform.app_named(&app).ok_or_else(|| no_such_app(&app))?.record.serial, query).await
+    list(&platform, platform.existing_app(&app)?.record.serial, query).await
 }
 
 pub async fn of_installation(

@@ -17,7 +17,7 @@ use crate::access::{Doorman, Holder};
 use crate::api::Role;
 use crate::client_api::is_local;
 use crate::error::{Error, Result};
-use crate::front::{Client, Proxies, without_port};
+use crate::front::{Client, without_port};
 use crate::listener::Peer;
 use crate::platform::Platform;
 use crate::tls;
@@ -83,7 +83,7 @@ pub async fn admit(
         return Ok(next.run(Request::from_parts(head, body)).await);
     }
 
-    let from = Client::connected(peer, &Proxies::of(&platform.config)).user_ip(&head);
+    let from = Client::connected(peer, &platform.proxies).user_ip(&head);
     let act = Act::new(platform, holder.name(), from.to_str().unwrap_or_default());
     // A token or a value may have been typed in place of its name.
     let may_be_secret = ["/tokens/", "/secrets/"].iter().any(|part| rule.path.contains(part));
@@ -150,5 +150,5 @@ fn is_own_name(platform: &Platform, host: &str) -> bool {
     host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
         || HeaderValue::from_str(&host).is_ok_and(|host| is_local(&host))
         || platform.addresses.is_under_domain(&host)
-        || platform.config.admin_names.iter().any(|name| name.eq_ignore_ascii_case(&host))
+        || platform.config.is_admin_name(&host)
 }

@@ -15,7 +15,6 @@ use crate::api::{
     JobInput, JobLaunch, JobNode, JobOutputQuery, JobQuery, JobStage, JobState, JobSummary, timestamp,
 };
 use crate::apps::DEFAULT_SERVICE;
-use crate::deploy::no_such_app;
 use crate::error::{Error, Result};
 use crate::platform::Platform;
 use crate::scaling::name_of;
@@ -135,7 +134,7 @@ fn read_launch(platform: &Platform, app: &str, id: String, launch: JobLaunch) ->
         rate,
         forbids_backups,
     } = launch;
-    let routes = platform.app_named(app).ok_or_else(|| no_such_app(app))?;
+    let routes = platform.existing_app(app)?;
     let only = routes.serving().next().filter(|_| service.is_none() && routes.serving().count() == 1);
     let service = service.as_deref().unwrap_or(DEFAULT_SERVICE);
     let version = routes.serving_of(service).or(only).ok_or_else(|| {

@@ -41,7 +41,6 @@ use crate::access::Doorman;
 use crate::api::Refusal;
 use crate::apps::App;
 use crate::client_api::{ClientApi, Guard};
-use crate::deploy::no_such_app;
 use crate::error::{Error, Result};
 use crate::listener::Peer;
 use crate::platform::Platform;
@@ -110,7 +109,7 @@ async fn finish(request: Request, next: Next) -> Response {
 }
 
 fn app_named(platform: &Platform, id: &str) -> Result<Arc<App>> {
-    Ok(platform.app_named(id).ok_or_else(|| no_such_app(id))?.app.clone())
+    Ok(platform.existing_app(id)?.app.clone())
 }
 
 /// The id that the catalog has the app under, which in `gale dev` is not the one that was typed.

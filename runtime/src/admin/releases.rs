@@ -6,14 +6,13 @@ use axum::{Extension, Json};
 use super::audit::Act;
 use super::{Node, checked};
 use crate::api::{TrafficChange, TrafficMoved, VersionSummary, spell_split, timestamp};
-use crate::deploy::no_such_app;
 use crate::error::Result;
 use crate::release;
 use crate::traffic::WHOLE;
 
 /// By service, and then newest first.
 pub async fn versions(State(platform): Node, Path(app): Path<String>) -> Result<Json<Vec<VersionSummary>>> {
-    let routes = platform.app_named(&app).ok_or_else(|| no_such_app(&app))?;
+    let routes = platform.existing_app(&app)?;
     let mut records: Vec<_> = routes.versions().iter().map(|version| &version.record).collect();
     records.sort_by_key(|record| (&record.service, -record.deployed));
     let summaries = records.into_iter().map(|record| VersionSummary {

@@ -12,7 +12,6 @@ use crate::api::{
 };
 use crate::catalog::AppRecord;
 use crate::changes::edit_app;
-use crate::deploy::no_such_app;
 use crate::error::{Error, Result};
 use crate::{domains, quotas, secrets};
 
@@ -23,7 +22,7 @@ const MEMORY_MIN: ByteSize = ByteSize::mib(16);
 type Named = Path<(String, String)>;
 
 pub async fn secrets(State(platform): Node, Path(app): Path<String>) -> Result<Json<Vec<SecretSummary>>> {
-    let routes = platform.app_named(&app).ok_or_else(|| no_such_app(&app))?;
+    let routes = platform.existing_app(&app)?;
     let all = routes.record.secrets.iter();
     Ok(Json(
         all.map(|(name, secret)| SecretSummary { name: name.clone(), changed: timestamp(secret.changed) })

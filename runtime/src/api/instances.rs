@@ -10,6 +10,8 @@ pub struct InstanceSummary {
     pub node: String,
     pub service: String,
     pub version: String,
+    /// The requests that it has under way.
+    pub running: u32,
     /// Since it started.
     pub requests: u64,
 }

@@ -2,7 +2,9 @@
 
 mod records;
 
-use gale_entities::{Action, Datastore, Key, Mutation, OwnerId};
+use std::collections::HashMap;
+
+use gale_entities::{Action, Datastore, Key, Mutation, OwnerId, Query, Versioned};
 use gale_machine::Format;
 use gale_services::records::Records;
 pub use records::{AppFile, AppRecord, ProjectRecord, VersionRecord, new_owner};
@@ -29,6 +31,24 @@ impl Catalog {
 
     pub async fn apps(&self) -> Result<Vec<AppRecord>> {
         Ok(self.0.all(APP, None).await?)
+    }
+
+    /// Each with its versions, all as of one moment.
+    pub async fn apps_with_versions(&self) -> Result<Vec<(AppRecord, Vec<VersionRecord>)>> {
+        let (reader, mut versions) = (self.0.database.reader(None).await?, HashMap::<_, Vec<_>>::new());
+        let of_kind = |kind: &str| Query { kind: Some(kind.into()), ..Query::default() };
+        let note_version = |found: &Versioned| {
+            let app = found.entity.key.path.first().map(|root| root.id.clone());
+            self.0.decode(found).map(|version| versions.entry(app).or_default().push(version))
+        };
+        Records::visit_through(&reader, of_kind(VERSION), note_version).await?;
+        let mut apps = Vec::new();
+        let note_app = |found: &Versioned| {
+            let own = versions.remove(&found.entity.key.path.first().map(|root| root.id.clone()));
+            self.0.decode(found).map(|app| apps.push((app, own.unwrap_or_default())))
+        };
+        Records::visit_through(&reader, of_kind(APP), note_app).await?;
+        Ok(apps)
     }
 
     /// Reads under a lock, and so waits for any commit to the app whose outcome is unknown.

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -38,7 +39,7 @@ const DURATION_MAX: Duration = Duration::from_secs(365 * 24 * 3600);
 pub struct Config {
     pub(crate) https: bool,
     trusted_proxies: Option<Vec<AddressRange>>,
-    pub(crate) admin_names: Vec<String>,
+    admin_names: Vec<String>,
     pub(crate) secrets_keys: Vec<PathBuf>,
     pub(crate) certificates: Vec<CertificateFiles>,
     pub(crate) acme: Option<AcmeConfig>,
@@ -217,6 +218,10 @@ impl Config {
         self.scale_down_after.min(self.idle_timeout)
     }
 
+    pub(crate) fn is_admin_name(&self, host: &str) -> bool {
+        self.admin_names.iter().any(|name| name.eq_ignore_ascii_case(host))
+    }
+
     pub(crate) fn storage(&self) -> gale_bigtable::Settings {
         let usual = gale_bigtable::Settings::default();
         let tablet_bytes = self.tablet_size.map_or(usual.tablet_bytes, |size| size.0);
@@ -237,9 +242,13 @@ fn cache_bytes(chosen: Option<ByteSize>) -> u64 {
 
 /// Or that of the node's container.
 fn machine_memory_bytes() -> u64 {
-    let Ok(mut system) = sysinfo::System::new() else { return MEMORY_ASSUMED.0 };
-    system.refresh_memory();
-    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+    // Every app's limits depend on it, and it takes several files to find out.
+    static BYTES: LazyLock<u64> = LazyLock::new(|| {
+        let Ok(mut system) = sysinfo::System::new() else { return MEMORY_ASSUMED.0 };
+        system.refresh_memory();
+        system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+    });
+    *BYTES
 }
 
 fn size<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {

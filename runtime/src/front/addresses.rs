@@ -132,7 +132,7 @@ impl Addresses {
             host.into()
         };
         let label = host.strip_suffix(&self.suffix)?;
-        match label.rsplit_once("-dot-") {
+        match label.contains('-').then(|| label.rsplit_once("-dot-")).flatten() {
             Some((prefix, app)) => find(app, Some(prefix)),
             None => find(label, None),
         }

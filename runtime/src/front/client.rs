@@ -12,7 +12,7 @@ use ipnet::IpNet;
 use crate::Config;
 use crate::listener::Peer;
 
-pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
 pub struct Proxies {

@@ -58,7 +58,6 @@ const LOGGED_BYTES_MAX: usize = 1024;
 
 pub struct FrontEnd {
     platform: Arc<Platform>,
-    proxies: Arc<Proxies>,
     static_files: StaticFiles,
     request_bodies: Buffers,
     downloads: blobs::Downloads,
@@ -92,7 +91,6 @@ impl FrontEnd {
             let lane =
                 platform.cluster().network().open_lane(move |call| Self::receive(receiver.upgrade(), call));
             Self {
-                proxies: Proxies::of(&platform.config),
                 platform,
                 static_files: StaticFiles::default(),
                 request_bodies: Buffers::default(),
@@ -116,7 +114,7 @@ impl FrontEnd {
         peer: Peer,
     ) -> impl Service<Request<Incoming>, Response = Response<Body>, Error = Infallible, Future: Send> + use<>
     {
-        let client = Client::connected(peer, &self.proxies);
+        let client = Client::connected(peer, &self.platform.proxies);
         let connection = Arc::new(Connection { front_end: self.clone(), client });
         service_fn(move |request: Request<Incoming>| {
             let connection = connection.clone();
@@ -124,6 +122,12 @@ impl FrontEnd {
                 let (Connection { front_end, client }, is_http1) =
                     (&*connection, request.version() < http::Version::HTTP_2);
                 let mut response = front_end.answer(client, request.map(IncomingBody::Connection)).await;
+                // The thread's other requests go first, and all their responses are then sent in a row.
+                // The kernel's code and ours push each other out of the processor's caches, and this
+                // gave `examples/hello` a quarter more requests.
+                if is_http1 {
+                    tokio::task::yield_now().await;
+                }
                 // A connection that is closed between requests may be closed under the next one.
                 if is_http1 && front_end.platform.hosts.is_stopping() {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -287,11 +291,11 @@ impl Visit<'_> {
         user: Option<Box<User>>,
         deadline: Instant,
     ) -> gale_sandbox::Request {
-        let is_https = self.client.is_https(&head);
+        let (is_https, user_ip) = (self.client.is_https(&head), self.client.user_ip(&head));
         request_headers::rewrite(&mut head, self, user.as_deref());
         let constant_headers = self.version.app.constant_headers[usize::from(is_https)].clone();
         let (id, depth) = (self.id, self.client.depth());
-        gale_sandbox::Request { id, head, constant_headers, body, is_https, user, depth, deadline }
+        gale_sandbox::Request { id, head, constant_headers, user_ip, body, is_https, user, depth, deadline }
     }
 
     fn unavailable(&self, error: &Error) -> Problem {

@@ -8,14 +8,9 @@ use gale_services::users::User;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::request::Parts;
 
-use super::client::FORWARDED_FOR;
 use super::{Visit, sign_in};
 
-const USER_IP: HeaderName = HeaderName::from_static("x-appengine-user-ip");
-const REQUEST_LOG_ID: HeaderName = HeaderName::from_static("x-appengine-request-log-id");
-
 pub fn rewrite(head: &mut Parts, visit: &Visit, user: Option<&User>) {
-    let user_ip = visit.client.user_ip(head);
     let headers = &mut head.headers;
     let stripped: Vec<_> = headers.keys().filter(|name| is_stripped(name.as_str())).cloned().collect();
     stripped.into_iter().for_each(|name| drop(headers.remove(name)));
@@ -31,12 +26,6 @@ pub fn rewrite(head: &mut Parts, visit: &Visit, user: Option<&User>) {
     if visit.client.has_uploaded {
         headers.insert("x-appengine-blobupload", HeaderValue::from_static("true"));
     }
-
-    headers.insert(FORWARDED_FOR, user_ip.clone());
-    headers.insert(USER_IP, user_ip);
-    let mut id = [0; 16];
-    hex::encode_to_slice(visit.id.0.to_be_bytes(), &mut id).expect("an id has 16 digits");
-    headers.insert(REQUEST_LOG_ID, HeaderValue::from_bytes(&id).expect("an id is plain text"));
 }
 
 fn identify(headers: &mut HeaderMap, caller: Option<&Caller>, user: Option<&User>) {
@@ -94,6 +83,7 @@ fn is_stripped(name: &str) -> bool {
         | "trailer"
         | "transfer-encoding"
         | "upgrade"
+        | "x-forwarded-for"
         | "x-forwarded-proto" => true,
         // Some frameworks read `_` as `-`.
         _ => {

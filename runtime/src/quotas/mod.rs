@@ -21,14 +21,26 @@ use crate::scaling;
 
 /// Rounds begin at multiples of this on every node, so that a chart's steps have equally many.
 pub const ROUND_MICROS: Micros = 5_000_000;
+const HOUR_MICROS: Micros = 3_600_000_000;
 const NANOS_PER_MILLI: u64 = 1_000_000;
 
 pub async fn keep_accounts(platform: Arc<Platform>) {
-    let mut complaints = Complaints::default();
+    let (mut complaints, mut changes) = (Complaints::default(), platform.apps.subscribe());
+    let (mut hour, mut with_quotas) = (platform.now() / HOUR_MICROS, Vec::new());
+    changes.mark_changed();
     loop {
+        // For what is logged of an app that sleeps, and for the start of its day.
+        if std::mem::replace(&mut hour, platform.now() / HOUR_MICROS) != hour {
+            platform.apps.all().iter().for_each(|routes| platform.apps.note_awake(routes.app.owner));
+        }
         let reported = report(&platform).await;
+        if changes.has_changed().unwrap_or(false) {
+            changes.mark_unchanged();
+            let apps = platform.apps.all().into_iter().filter(|routes| has_shared_quota(&routes.app));
+            with_quotas = apps.map(|routes| routes.app.owner).collect();
+        }
         let mut outcome = Ok(());
-        for routes in platform.apps.all() {
+        for routes in with_quotas.iter().filter_map(|owner| platform.apps.of_owner(*owner)) {
             outcome = outcome.and(hear_from_others(&platform, &routes.app).await);
         }
         if let Err(error) = reported.and(outcome) {
@@ -41,10 +53,16 @@ pub async fn keep_accounts(platform: Arc<Platform>) {
 
 /// What cannot be stored now goes with the next report.
 pub async fn report(platform: &Platform) -> Result<()> {
-    let (_turn, now, apps) = (platform.reporting.lock().await, platform.now(), platform.apps.all());
+    let (_turn, now, mut apps) =
+        (platform.reporting.lock().await, platform.now(), platform.apps.take_sleepers());
+    apps.extend(platform.apps.awake());
+    apps.sort_by_key(|routes| routes.app.owner.0);
+    apps.dedup_by_key(|routes| routes.app.owner);
     let has_news = |routes: &'_ Arc<Routes>| routes.app.meter.news(routes, day_of(now));
     let (reports, receipts): (Vec<_>, Vec<_>) = apps.iter().filter_map(has_news).unzip();
     if !reports.is_empty() {
+        // Until what they have used is stored.
+        reports.iter().for_each(|report| platform.apps.note_awake(report.owner));
         platform.usage.report(now, &reports).await?;
     }
     receipts.into_iter().for_each(meter::Receipt::file);
@@ -68,6 +86,10 @@ pub async fn usage_of(platform: &Arc<Platform>, app: &Arc<App>) -> Result<Vec<Qu
         (Resource::Logs, Some(spent.log_bytes)),
     ];
     Ok(used.map(|(resource, used)| QuotaUse { resource, used, limit: meter.limit(resource) }).into())
+}
+
+fn has_shared_quota(app: &App) -> bool {
+    [Resource::Cpu, Resource::Logs, Resource::Storage].into_iter().any(|it| app.meter.limit(it).is_some())
 }
 
 async fn hear_from_others(platform: &Arc<Platform>, app: &Arc<App>) -> Result<()> {

@@ -16,7 +16,8 @@ const REPORT_EVERY: Duration = Duration::from_millis(500);
 const REPORT_WHEN_IDLE_EVERY: Duration = Duration::from_secs(2);
 /// While requests wait, or no scheduler answers.
 const REPORT_IN_NEED_EVERY: Duration = Duration::from_millis(100);
-const REST_MIN: Duration = Duration::from_millis(5);
+/// So that the request which starts an instance does not wait behind the report of it.
+const TELL_NEWS_AFTER: Duration = Duration::from_millis(5);
 const WAIT_FOR_SCHEDULER_MAX: Duration = Duration::from_secs(1);
 /// The front end's work is charged to the versions, but none pays more than this times its own.
 const CHARGE_MAX: f32 = 4.0;
@@ -49,8 +50,11 @@ pub async fn run(platform: Arc<Platform>) {
             _ => REPORT_IN_NEED_EVERY,
         };
         let news = async {
-            sleep(if has_waiters { REPORT_IN_NEED_EVERY } else { REST_MIN }).await;
-            hosts.until_news().await
+            if has_waiters {
+                sleep(REPORT_IN_NEED_EVERY).await;
+            }
+            hosts.until_news().await;
+            sleep(TELL_NEWS_AFTER).await
         };
         tokio::select! {
             () = sleep(period) => (),

@@ -57,6 +57,7 @@ impl HostService for Host {
                 node: node.clone(),
                 service: hosting.version.record.service.clone(),
                 version: hosting.version.record.name.clone(),
+                running: instance.running,
                 requests: instance.requests,
             }));
         }
@@ -64,7 +65,7 @@ impl HostService for Host {
     }
 
     async fn memory_bytes(&self, app: OwnerId) -> Result<u64, CallError> {
-        let routes = self.platform()?.apps.all().into_iter().find(|routes| routes.app.owner == app);
+        let routes = self.platform()?.apps.of_owner(app);
         Ok(routes.map_or(0, |routes| routes.app.meter.memory.used_bytes() as u64))
     }
 
@@ -76,8 +77,7 @@ impl HostService for Host {
 
     async fn release(&self, app: OwnerId) -> Result<bool, CallError> {
         let platform = self.platform()?;
-        let is_running = platform.datastore.is_in_use(app)
-            || platform.apps.all().iter().any(|routes| routes.app.owner == app);
+        let is_running = platform.datastore.is_in_use(app) || platform.apps.of_owner(app).is_some();
         platform.memcache.erase(app);
         Ok(!is_running)
     }

@@ -35,7 +35,7 @@ pub use log::clip;
 pub mod bindings {
     wasmtime::component::bindgen!({
         path: "../sdk/wit",
-        world: "app",
+        world: "app-with-jobs",
         imports: {
             "gale:platform/fetch": trappable,
             "gale:platform/log": trappable,
@@ -81,7 +81,7 @@ pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Host>> {
     let mut linker = Linker::new(engine);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
-    bindings::App::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
+    bindings::AppWithJobs::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
     fetch::link_error_codes(&mut linker)?;
     Ok(linker)
 }

@@ -14,6 +14,8 @@
 //! threads and no tokio runtime: wait with [`sleep`], and join futures with a crate such as
 //! `futures`.
 
+#[cfg(any(test, all(target_family = "wasm", not(target_feature = "atomics"), feature = "allocator")))]
+mod allocator;
 pub mod blobs;
 pub mod cron;
 pub mod datastore;
@@ -63,8 +65,18 @@ macro_rules! serve {
                 type Entry = $crate::__private::Entry<GaleApp>;
                 $crate::__private::bindings::export!(Entry with_types_in $crate::__private::bindings);
                 $crate::__private::wasip2::http::proxy::export!(Entry with_types_in $crate::__private::wasip2);
+                $($crate::__export_jobs!(Entry $(, $job)*);)?
             };
         };
+    };
+}
+
+/// An app that lists no jobs does without their export, and so loads faster.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __export_jobs {
+    ($entry:ident $(, $job:path)*) => {
+        $crate::__private::job_bindings::export_jobs!($entry with_types_in $crate::__private::job_bindings);
     };
 }
 
@@ -78,6 +90,23 @@ pub mod __private {
 
     pub mod bindings {
         wit_bindgen::generate!({ path: "../wit", world: "app", pub_export_macro: true, additional_derives: [PartialEq] });
+    }
+
+    pub mod job_bindings {
+        wit_bindgen::generate!({
+            path: "../wit",
+            inline: "package gale:rust; world jobs { export gale:platform/job-runner@1.0.0; }",
+            pub_export_macro: true,
+            export_macro_name: "export_jobs",
+            additional_derives: [PartialEq],
+            with: {
+                "gale:platform/datastore@1.0.0": crate::platform::datastore,
+                "gale:platform/errors@1.0.0": crate::platform::errors,
+                "gale:platform/jobs@1.0.0": crate::platform::jobs,
+                "gale:platform/tables@1.0.0": crate::platform::tables,
+                "gale:platform/tasks@1.0.0": crate::platform::tasks,
+            },
+        });
     }
 }
 

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
 use axum::http::StatusCode;
+use jiff::fmt::temporal::DateTimePrinter;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{Error, IS_HOSTED};
@@ -94,7 +95,7 @@ impl FromStr for Timestamp {
 
 impl Serialize for Timestamp {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_newtype_struct(SERDE_NAME, &format_args!("{self}"))
+        serializer.serialize_newtype_struct(SERDE_NAME, &DateTimePrinter::new().timestamp_to_string(&self.0))
     }
 }
 

@@ -15,7 +15,7 @@ use gale_entities::{Database, Datastore, OwnerId};
 use gale_machine::{Clock, Micros};
 use gale_network::Offer;
 use serde::{Deserialize, Serialize};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
@@ -31,6 +31,9 @@ pub(crate) use fence::Fence;
 const TRY_STORAGE_AGAIN_AFTER: Duration = Duration::from_secs(1);
 /// The date may jump, as when a laptop wakes, so no wait for a date is longer than this.
 const SLEEP_MAX: Duration = Duration::from_secs(60);
+
+/// A node that starts looks for the work of all its apps, and must serve meanwhile.
+const SEARCHES_AT_ONCE: usize = 8;
 
 /// Dropping it ends all work at once.
 pub struct Background {
@@ -48,6 +51,7 @@ struct Shared {
     logs: Arc<Logs>,
     stopping: CancellationToken,
     errands: TaskTracker,
+    searches: Semaphore,
 }
 
 /// For one app. It holds no database, so that an idle app costs little.
@@ -70,12 +74,21 @@ pub struct Pauses {
 impl Background {
     pub fn new(datastore: Arc<Datastore>, shares: Arc<Shares>, logs: Arc<Logs>, local_apps: Link) -> Self {
         let (stopping, errands, halted) = Default::default();
-        let clock = shares.cluster().clock().clone();
+        let (clock, searches) = (shares.cluster().clock().clone(), Semaphore::new(SEARCHES_AT_ONCE));
         let _duties =
             shares.cluster().network().offer::<dyn DutyService>(Arc::new(Duties(local_apps.clone())));
         let _halt = CancellationToken::clone(&halted).drop_guard();
         Self {
-            shared: Arc::new(Shared { datastore, clock, shares, local_apps, logs, stopping, errands }),
+            shared: Arc::new(Shared {
+                datastore,
+                clock,
+                shares,
+                local_apps,
+                logs,
+                stopping,
+                errands,
+                searches,
+            }),
             halted,
             _halt,
             _duties,
@@ -190,6 +203,21 @@ impl AppContext {
     /// It may be cut short, so the caller looks at the clock again.
     pub(crate) fn wait_for(&self, time: Micros) -> Duration {
         between(self.now(), time).min(SLEEP_MAX)
+    }
+
+    /// As [`persist`](Self::persist), in turn with other apps. It is small while it waits.
+    pub(crate) async fn search<T, F: Future<Output = Result<T>>>(
+        &self,
+        what: &str,
+        stopping: &CancellationToken,
+        attempt: impl Fn(Database) -> F,
+    ) -> Option<T> {
+        let in_turn = || async {
+            let _turn = self.shared.searches.acquire().await;
+            tokio::task::yield_now().await;
+            Box::pin(attempt(self.database())).await
+        };
+        self.persist(what, stopping, in_turn).await
     }
 
     /// Outlasts a failure of storage. `None` if `stopping` is cancelled first.

@@ -101,8 +101,8 @@ impl AppJobs {
         let Ok(hold) = self.context.hold() else { return };
         let (app, stopping) = (self.clone(), hold.winding_down.clone());
         self.context.spawn(&hold, async move {
-            let store = Store::new(app.context.database());
-            let active = app.context.persist("find the jobs", &stopping, || store.active()).await;
+            let find = |database| async { Store::new(database).active().await };
+            let active = app.context.search("find the jobs", &stopping, find).await;
             active.into_iter().flatten().try_for_each(|id| app.lead_here(id)).ok();
         });
     }

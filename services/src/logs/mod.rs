@@ -40,6 +40,8 @@ pub struct Logs {
 struct Shared {
     table: Table,
     buffers: Mutex<HashMap<OwnerId, Arc<Mutex<Buffer>>>>,
+    /// Whose buffers have entries.
+    unflushed: Mutex<Vec<OwnerId>>,
     flush_wanted: Notify,
     /// Held while writing, so that rows appear in order.
     backlog: tokio::sync::Mutex<Backlog>,
@@ -48,6 +50,7 @@ struct Shared {
 #[derive(Clone)]
 pub struct AppLog {
     shared: Arc<Shared>,
+    owner: OwnerId,
     buffer: Arc<Mutex<Buffer>>,
 }
 
@@ -58,6 +61,7 @@ impl Logs {
         let shared = Arc::new(Shared {
             table,
             buffers: Mutex::default(),
+            unflushed: Mutex::default(),
             flush_wanted: Notify::new(),
             backlog: Default::default(),
         });
@@ -71,6 +75,7 @@ impl Logs {
     pub fn for_app(&self, owner: OwnerId) -> AppLog {
         AppLog {
             shared: self.shared.clone(),
+            owner,
             buffer: self.shared.buffers.lock().entry(owner).or_default().clone(),
         }
     }
@@ -101,10 +106,12 @@ impl AppLog {
     pub fn write(&self, source: &Source, request: RequestId, event: Event) {
         let entry = Entry { at: self.shared.now(), source: source.borrowed(), request, event };
         let mut buffer = self.buffer.lock();
-        if buffer.is_empty() {
+        let was_empty = buffer.is_empty();
+        buffer.push(&entry);
+        if was_empty && !buffer.is_empty() {
+            self.shared.unflushed.lock().push(self.owner);
             self.shared.flush_wanted.notify_one();
         }
-        buffer.push(&entry);
     }
 }
 
@@ -116,7 +123,9 @@ impl Shared {
     /// Gives the rows that are still not stored.
     async fn flush(&self) -> MutexGuard<'_, Backlog> {
         let mut backlog = self.backlog.lock().await;
-        for (&owner, buffer) in self.buffers.lock().iter() {
+        let unflushed = std::mem::take(&mut *self.unflushed.lock());
+        for owner in unflushed {
+            let Some(buffer) = self.buffers.lock().get(&owner).cloned() else { continue };
             buffer.lock().take(self.now()).into_iter().for_each(|cell| backlog.push(owner, self.now(), cell));
         }
         backlog.store(&self.table).await;

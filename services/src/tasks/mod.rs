@@ -92,11 +92,8 @@ impl AppQueues {
         let Ok(hold) = self.context.hold() else { return };
         let (queues, stopping) = (self.clone(), hold.winding_down.clone());
         self.context.spawn(&hold, async move {
-            let store = Store::new(queues.context.database());
-            let names = queues
-                .context
-                .persist("find the tasks", &stopping, || store.queues_with(Line::Waiting))
-                .await;
+            let find = |database| async { Store::new(database).queues_with(Line::Waiting).await };
+            let names = queues.context.search("find the tasks", &stopping, find).await;
             for name in names.iter().flatten() {
                 let Ok(lane) = queues.lane(name) else { return };
                 lane.forget_tasks();

@@ -6,7 +6,6 @@ use gale_machine::{Format, Micros, random_id};
 use serde::{Deserialize, Serialize};
 
 use super::User;
-use super::tokens::random_bytes;
 use crate::Result;
 use crate::email::Address;
 use crate::records::Records;
@@ -91,7 +90,7 @@ impl Accounts {
             return Ok(secret);
         }
         Ok(self
-            .transact(key, |secret| Ok(secret.or(Some(random_bytes()))))
+            .transact(key, |secret| Ok(secret.or(Some(gale_machine::random_bytes::<32>()))))
             .await?
             .expect("it was just given"))
     }

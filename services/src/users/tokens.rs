@@ -53,11 +53,5 @@ impl Tokens {
 
 /// 256 random bits, as text.
 pub fn random_text() -> String {
-    hex::encode(random_bytes())
-}
-
-pub(super) fn random_bytes() -> [u8; 32] {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).expect("the operating system supplies random bytes");
-    bytes
+    hex::encode(gale_machine::random_bytes::<32>())
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::TryFutureExt;
 use gale_trace::{Context, Kind};
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -51,16 +52,19 @@ impl Server {
         }
         let room = self.workspace.clone().acquire_many_owned(size_bytes.min(WORKSPACE_BYTES) as u32);
         let too_many = |_| Error::Unavailable("too many large reads and writes are under way".into());
-        Ok(tokio::time::timeout(WAIT_FOR_ROOM_MAX, room).await.map_err(too_many)?.ok())
+        Ok(Box::pin(tokio::time::timeout(WAIT_FOR_ROOM_MAX, room)).await.map_err(too_many)?.ok())
     }
 
     async fn wait_for_flushes(&self, tablet: &Tablet, closed_files_max: usize) -> Result<()> {
         tablet.traffic.count();
+        let has_room = |layers: &Arc<Layers>| layers.frozen.len() < FROZEN_MEMTABLES_MAX;
+        let closed = &self.data_log.closed_files;
+        if has_room(&tablet.layers.borrow()) && closed.borrow().len() < closed_files_max {
+            return Ok(());
+        }
         in_time(async {
-            let has_room = |layers: &Arc<Layers>| layers.frozen.len() < FROZEN_MEMTABLES_MAX;
             let _ = tablet.layers.subscribe().wait_for(has_room).await;
-            let mut closed = self.data_log.closed_files.subscribe();
-            let _ = closed.wait_for(|files| files.len() < closed_files_max).await;
+            let _ = closed.subscribe().wait_for(|files| files.len() < closed_files_max).await;
         })
         .await
     }
@@ -75,7 +79,10 @@ impl Server {
         let span = Context::current().begin(Kind::Work, "bigtable.commit");
         let size_bytes: usize = parts.iter().map(|(_, cells)| cells.len()).sum();
         let share = (size_bytes + SUBMISSION_BYTES).min(QUEUED_BYTES_MAX) as u32;
-        locks.extend(in_time(self.room.clone().acquire_many_owned(share)).await?);
+        match self.room.clone().try_acquire_many_owned(share) {
+            Ok(room) => locks.push(room),
+            Err(_) => locks.extend(in_time(self.room.clone().acquire_many_owned(share)).await?),
+        }
         self.data_log
             .submit(Submission { parts, authority, _held: locks, freeze: None, trace: span.context.clone() })
             .await
@@ -90,7 +97,8 @@ impl Server {
     }
 }
 
-async fn in_time<T>(wait: impl Future<Output = T>) -> Result<T> {
+/// Boxed, since few writes wait, and a large future is copied at each call that it passes through.
+fn in_time<T>(wait: impl Future<Output = T>) -> impl Future<Output = Result<T>> {
     let too_slow = |_| Error::Unavailable("writes arrive faster than the disk takes them".into());
-    tokio::time::timeout(WAIT_FOR_ROOM_MAX, wait).await.map_err(too_slow)
+    Box::pin(tokio::time::timeout(WAIT_FOR_ROOM_MAX, wait)).map_err(too_slow)
 }

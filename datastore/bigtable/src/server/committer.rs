@@ -1,5 +1,9 @@
 //! Group commit. One task logs all the batches that are waiting with one append, and so one sync,
 //! applies them to the memtables, and only then answers their callers.
+//!
+//! A writer calls for that after the other tasks that are ready on its thread have had their turn. With
+//! an idle thread that is at once, and with a busy one many more batches share the sync. Those tasks may
+//! be guests that compute, so the committer waits for the call only briefly.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -9,7 +13,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use gale_gfs::{FileWriter, Urgency};
+use gale_machine::is_on_disk_thread;
 use gale_trace::Context;
+use parking_lot::{Condvar, Mutex};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot, watch};
 
 use super::Server;
@@ -21,6 +27,7 @@ use crate::{Error, Result};
 
 /// A group stops growing here, so that a small batch does not wait behind many large ones.
 const GROUP_BYTES: usize = 4 << 20;
+const WAIT_FOR_CALL_MAX: Duration = Duration::from_millis(1);
 /// What has been in the log this long is flushed, so that the log can go.
 pub const LOG_AGE_MAX: Duration = Duration::from_secs(600);
 
@@ -39,8 +46,31 @@ pub struct Submission {
     pub trace: Context,
 }
 
+pub struct Queued {
+    submission: Submission,
+    reply: Reply,
+    is_taken: Arc<AtomicBool>,
+}
+
+/// Dropping it wakes the committer, if that has yet to take the batch.
+struct Call<'a> {
+    log: &'a Log,
+    is_taken: Arc<AtomicBool>,
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        if !self.is_taken.load(SeqCst) {
+            *self.log.is_called.lock() = true;
+            self.log.called.notify_one();
+        }
+    }
+}
+
 pub struct Log {
-    queue: mpsc::UnboundedSender<(Submission, Reply)>,
+    queue: mpsc::UnboundedSender<Queued>,
+    is_called: Mutex<bool>,
+    called: Condvar,
     /// Oldest first, each with the last sequence in it.
     pub closed_files: watch::Sender<VecDeque<(String, Sequence)>>,
     /// A batch that has been answered may yet become visible.
@@ -48,16 +78,38 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn new() -> (Self, mpsc::UnboundedReceiver<(Submission, Reply)>) {
+    pub fn new() -> (Self, mpsc::UnboundedReceiver<Queued>) {
         let (queue, submissions) = mpsc::unbounded_channel();
-        (Self { queue, closed_files: watch::Sender::default(), is_in_doubt: false.into() }, submissions)
+        (
+            Self {
+                queue,
+                is_called: false.into(),
+                called: Condvar::new(),
+                closed_files: watch::Sender::default(),
+                is_in_doubt: false.into(),
+            },
+            submissions,
+        )
     }
 
     pub async fn submit(&self, submission: Submission) -> Result<()> {
         let (reply, outcome) = oneshot::channel();
         let stopped = || "the tablet server has stopped".into();
-        self.queue.send((submission, reply)).map_err(|_| Error::Elsewhere(stopped()))?;
+        let call = Call { log: self, is_taken: Arc::default() };
+        let queued = Queued { submission, reply, is_taken: call.is_taken.clone() };
+        self.queue.send(queued).map_err(|_| Error::Elsewhere(stopped()))?;
+        tokio::task::yield_now().await;
+        drop(call);
         outcome.await.unwrap_or_else(|_| Err(Error::OutcomeUnknown(stopped())))
+    }
+
+    async fn let_group_gather(&self) {
+        if !is_on_disk_thread() {
+            return tokio::task::yield_now().await;
+        }
+        let mut is_called = self.is_called.lock();
+        self.called.wait_while_for(&mut is_called, |is_called| !*is_called, WAIT_FOR_CALL_MAX);
+        *is_called = false;
     }
 }
 
@@ -90,12 +142,15 @@ impl Committer {
         Self { server, kind, last_sequence: 0, file: None, files_made: 0, in_doubt: None }
     }
 
-    pub async fn run(mut self, mut queue: mpsc::UnboundedReceiver<(Submission, Reply)>) {
+    pub async fn run(mut self, mut queue: mpsc::UnboundedReceiver<Queued>) {
         while let Some(first) = queue.recv().await {
-            // Writers that are ready to run on this thread can then join the group.
-            tokio::task::yield_now().await;
-            let (mut next, mut group, mut group_bytes) = (Some(first), Vec::new(), 0);
-            while let Some((submission, reply)) = next {
+            self.server.log(self.kind).let_group_gather().await;
+            let (mut first, mut group, mut group_bytes) = (Some(first), Vec::new(), 0);
+            while group_bytes < GROUP_BYTES
+                && let Some(Queued { submission, reply, is_taken }) =
+                    first.take().or_else(|| queue.try_recv().ok())
+            {
+                is_taken.store(true, SeqCst);
                 match submission
                     .parts
                     .iter()
@@ -107,8 +162,9 @@ impl Committer {
                     }
                     refusal => _ = reply.send(refusal),
                 }
-                next = if group_bytes < GROUP_BYTES { queue.try_recv().ok() } else { None };
             }
+            // Some that a full group has left may have called already.
+            *self.server.log(self.kind).is_called.lock() |= group_bytes >= GROUP_BYTES;
             let outcome = trace_of(&group).cover(self.commit(&group, group_bytes)).await;
             for (index, (submission, reply)) in group.into_iter().enumerate() {
                 let full =

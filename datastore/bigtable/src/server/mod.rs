@@ -12,7 +12,7 @@ mod service;
 mod split_point;
 mod traffic;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Deref;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
@@ -22,7 +22,7 @@ use bytes::Bytes;
 use committer::{Committer, Log};
 use gale_chubby::Tenure;
 use gale_gfs::Gfs;
-use gale_machine::{BackgroundTask, Micros, random_id};
+use gale_machine::{BackgroundTask, Micros, on_disk_thread, random_id};
 use parking_lot::{Mutex, RwLock};
 pub use row_locks::RowLocks;
 use tokio::sync::{Notify, Semaphore};
@@ -76,7 +76,7 @@ pub(crate) struct Server {
     host: Arc<Host>,
     tenure: Arc<Tenure>,
     /// By table, and then by first row.
-    tablets: RwLock<HashMap<String, TabletsByStart>>,
+    tablets: RwLock<foldhash::HashMap<String, TabletsByStart>>,
     metadata_log: Log,
     data_log: Log,
     /// Bounds what waits for the data log.
@@ -140,7 +140,10 @@ pub(crate) async fn run(host: Arc<Host>, tenure: Arc<Tenure>) {
     });
     let _tasks = [
         BackgroundTask::spawn(Committer::new(server.clone(), Kind::Metadata).run(metadata_queue)),
-        BackgroundTask::spawn(Committer::new(server.clone(), Kind::Data).run(data_queue)),
+        BackgroundTask::spawn(on_disk_thread(
+            "commit-log",
+            Committer::new(server.clone(), Kind::Data).run(data_queue),
+        )),
         BackgroundTask::spawn(maintenance::keep_flushing(server.clone())),
         BackgroundTask::spawn(maintenance::keep_merging(server.clone())),
     ];

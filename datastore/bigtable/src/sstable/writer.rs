@@ -53,6 +53,13 @@ impl SstableWriter {
             self.census.perishable = self.census.perishable.plus(amount);
             self.census.perished_at = self.census.perished_at.max(perishes_at);
         }
+        let key_bytes = cell.encoded().len() - cell.value().len();
+        let block_bytes = self.block_bytes.max(key_bytes * BLOCK_BYTES_PER_KEY_BYTE);
+        // So that a read of the cells beside it does not have to decode it.
+        let has_own_block = cell.value().len() > block_bytes / 2;
+        if has_own_block {
+            self.end_block();
+        }
         self.deletes_versions |= cell.deletes_from().is_some();
         if self.last_cell().is_none_or(|last| last.row() != cell.row()) {
             match self.blocks.last_mut().filter(|block| block.last_row() == cell.row()) {
@@ -64,8 +71,7 @@ impl SstableWriter {
         *last = cell.timestamp().max(*last);
         self.last_cell_at = self.block.len();
         self.block.put_slice(cell.encoded());
-        let key_bytes = cell.encoded().len() - cell.value().len();
-        if self.block.len() >= self.block_bytes.max(key_bytes * BLOCK_BYTES_PER_KEY_BYTE) {
+        if has_own_block || self.block.len() >= block_bytes {
             self.end_block();
         }
         if self.unwritten.len() >= APPEND_BYTES {

@@ -103,7 +103,8 @@ impl Reading {
         let last = self.portion.is_reversed.then(|| last_key_in(first));
         let row = last.as_ref().unwrap_or(&first.start);
         if let Some((server, tablet)) = router.local_tablet(table, row) {
-            return read_portion(&server, &tablet, &self.portion).await;
+            // Boxed, since a large future is copied at each call that it passes through.
+            return Box::pin(read_portion(&server, &tablet, &self.portion)).await;
         }
         let place = Place { table: table.into(), row: row.clone() };
         let read = router.call(table, row, |server| server.read(place, self.portion.clone()));

@@ -51,12 +51,14 @@ pub async fn read_portion(server: &Server, tablet: &Tablet, portion: &Portion) -
     tablet.traffic.count();
     let room = server.workspace_for(bytes_to_read_a_cell(tablet)).await?;
     let layers = tablet.layers();
-    let read = async {
-        let snapshot = Snapshot::new(server, tablet, &layers);
-        let reader = Reader::new(snapshot, &portion.filter, portion.families.as_deref())?;
-        Reader { room, ..reader }.read(&tablet.rows, portion).await
+    let snapshot = Snapshot::new(server, tablet, &layers);
+    let read = match &mut Reader::new(snapshot, &portion.filter, portion.families.as_deref()) {
+        Ok(reader) => {
+            reader.room = room;
+            reader.read(&tablet.rows, portion).await
+        }
+        Err(error) => Err(error.clone()),
     };
-    let read = read.await;
     server.confirm().await.and(read)
 }
 
@@ -117,12 +119,19 @@ impl<'a> Reader<'a> {
         })
     }
 
-    async fn read(mut self, tablet: &RowRange, portion: &Portion) -> Result<PortionRead> {
+    async fn read(&mut self, tablet: &RowRange, portion: &Portion) -> Result<PortionRead> {
         let (mut ranges_done, mut rest) = (0, None);
         for range in &portion.ranges {
-            let Some(own) = range.overlap(tablet).filter(|_| !self.is_full(portion)) else { break };
+            if self.is_full(portion) {
+                break;
+            } else if range.is_one_row() && tablet.contains(&range.start) {
+                self.read_forwards(range, portion).await?;
+                ranges_done += 1;
+                continue;
+            }
+            let Some(own) = range.overlap(tablet) else { break };
             rest = if portion.is_reversed && !own.is_one_row() {
-                let end = self.read_backwards(&own, portion).await?;
+                let end = Box::pin(self.read_backwards(&own, portion)).await?;
                 Some(RowRange { start: range.start.clone(), end: Some(end) })
             } else if portion.is_reversed {
                 self.read_forwards(&own, portion).await?;
@@ -137,7 +146,7 @@ impl<'a> Reader<'a> {
             }
             ranges_done += 1;
         }
-        Ok(PortionRead { rows: self.rows, ranges_done, rest })
+        Ok(PortionRead { rows: std::mem::take(&mut self.rows), ranges_done, rest })
     }
 
     fn is_full(&self, portion: &Portion) -> bool {

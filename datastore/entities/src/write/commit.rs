@@ -80,7 +80,7 @@ impl<'a> Commit<'a> {
         if self.mutations.is_empty() && enclosure.is_none() {
             return Ok(Committed { time: coordinator.now(), outcomes: Vec::new(), index_updates: 0 });
         }
-        let derived = self.lock_and_derive(coordinator, &holder).await;
+        let derived = Box::pin(self.lock_and_derive(coordinator, &holder)).await;
         // Without its locks the commit may have judged by rows that were changing.
         holder.check()?;
         // A write finds out for itself whether there is a successor.
@@ -95,7 +95,7 @@ impl<'a> Commit<'a> {
         holder.begin_commit()?;
         read_since.map_or(Ok(()), |removals| coordinator.owner.catalog.check_none_since(removals))?;
         committed.time = if changes.rows.is_empty() && enclosed.is_none() {
-            timeline.present(coordinator.now()).await?.time
+            Box::pin(timeline.present(coordinator.now())).await?.time
         } else {
             land(Part { coordinator: coordinator.clone(), holder, changes }, enclosed).await?
         };
@@ -143,14 +143,15 @@ impl<'a> Commit<'a> {
                     // The blocker may want the turn, and wound-wait cannot see who has it.
                     drop(derived);
                     changes = Changes::new(changes.indexes.clone());
-                    holder.outwait(blocker, &mut deadline).await?;
+                    Box::pin(holder.outwait(blocker, &mut deadline)).await?;
                 }
                 None => changes = Changes::new(changes.indexes),
             }
             let turn =
                 tokio::time::timeout(WAIT_TO_BE_LARGE_MAX, coordinator.large_commit.clone().lock_owned());
-            let turn =
-                turn.await.map_err(|_| Error::Unavailable("too many large commits are waiting".into()))?;
+            let turn = Box::pin(turn)
+                .await
+                .map_err(|_| Error::Unavailable("too many large commits are waiting".into()))?;
             changes.turn_to_be_large = Some(turn);
         };
         let committed = Committed { time: COMMIT_TIME, outcomes, index_updates: changes.rows.len() };

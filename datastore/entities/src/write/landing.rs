@@ -39,7 +39,7 @@ pub async fn land(main: Part, enclosed: Option<Box<Enclosed>>) -> Result<Micros>
         match enclosed.map(|enclosed| *enclosed) {
             None => write([main], reply).await,
             Some(Enclosed { part, on_written }) => {
-                write([main, part], reply).await;
+                Box::pin(write([main, part], reply)).await;
                 on_written();
             }
         }
@@ -114,7 +114,7 @@ impl Landing<'_> {
             }
             if !patience.wait().await {
                 self.answer_early(Err(Error::OutcomeUnknown(cause)));
-                tokio::time::sleep(RETRY_AFTER).await;
+                Box::pin(tokio::time::sleep(RETRY_AFTER)).await;
             }
         }
     }

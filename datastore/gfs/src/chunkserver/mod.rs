@@ -2,6 +2,7 @@
 
 pub mod identity;
 mod inventory;
+mod polling;
 mod replica;
 mod shelf;
 
@@ -12,11 +13,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use gale_chubby::{Cell, NodeId, Sequencer};
-use gale_machine::{blocking, random_id, uninterrupted};
+use gale_machine::{blocking, blocking_in_place, random_id, uninterrupted};
 use gale_network::Network;
 use gale_trace::traced;
 pub use inventory::Inventory;
 use parking_lot::Mutex;
+use polling::Polling;
 pub use replica::RESERVE_BYTES;
 use replica::{Name, Replica, Stage};
 use shelf::Shelf;
@@ -44,6 +46,7 @@ struct Shared {
     shelf: Shelf,
     cell: Arc<dyn Cell>,
     sources: Sources,
+    polling: Polling,
     cache_fills: Mutex<HashSet<ChunkHandle>>,
     witnessed: Mutex<Option<Witnessed>>,
 }
@@ -55,8 +58,8 @@ impl Chunkserver {
         let (node, installation) = identity::establish(&cell, &shelf.disk, !shelf.is_empty()).await?;
         let sources = Sources { network, bucket: BucketFolder::open(bucket, &*cell, installation).await? };
         let witnessed = identity::witnessed(&*shelf.disk)?.into();
-        let server =
-            Self(Arc::new(Shared { node, shelf, cell, sources, cache_fills: Mutex::default(), witnessed }));
+        let (polling, cache_fills) = Default::default();
+        let server = Self(Arc::new(Shared { node, shelf, cell, sources, polling, cache_fills, witnessed }));
         server.run(|shelf| shelf.remove_files(Name::is_draft)).await?;
         Ok(server)
     }
@@ -139,7 +142,13 @@ impl ChunkService for Chunkserver {
     }
 
     async fn append(&self, handle: ChunkHandle, offset: u32, data: Bytes, urgency: Urgency) -> Result<()> {
-        traced("chunkserver.write", self.run(move |shelf| shelf.append(handle, offset, &data, urgency))).await
+        let shared = self.0.clone();
+        let append = move || shared.shelf.append(handle, offset, &data, urgency);
+        // In a cluster the writer has other replicas to call meanwhile.
+        match self.sources().network.is_alone() {
+            true => traced("chunkserver.write", blocking_in_place(append)).await,
+            false => traced("chunkserver.write", blocking(append)).await,
+        }
     }
 
     async fn seal(&self, handle: ChunkHandle) -> Result<Vote> {
@@ -148,7 +157,8 @@ impl ChunkService for Chunkserver {
 
     async fn read(&self, handle: ChunkHandle, offset: u32, length: u32) -> Result<Bytes> {
         if length <= INLINE_READ_BYTES_MAX
-            && let Some(bytes) = self.0.shelf.read_cached(handle, offset, length)
+            && let Some(bytes) =
+                self.0.polling.until_read(|| self.0.shelf.read_cached(handle, offset, length)).await
         {
             // Or a long run of such reads would keep the thread from other tasks.
             tokio::task::consume_budget().await;

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use gale_machine::{Disk, DiskFile, random_id};
+use gale_machine::{BLOCK_BYTES, Disk, DiskFile, random_id};
 use parking_lot::{Mutex, RwLock};
 
 use super::shelf::Shelf;
@@ -149,8 +149,12 @@ impl Replica {
             check_room(disk, bytes.len(), urgency)?;
         }
         *state = State::Stopped;
-        self.file.write_at(position as u64, &bytes)?;
-        self.file.sync()?;
+        if (position + bytes.len()).next_multiple_of(BLOCK_BYTES) <= file_bytes {
+            self.file.write_durably_over_zeros(position as u64, &bytes)?;
+        } else {
+            self.file.write_at(position as u64, &bytes)?;
+            self.file.sync()?;
+        }
         *state = State::Growing { file_bytes: file_bytes.max(position + bytes.len()) };
         self.layout.write().add_append(data.len());
         Ok(())

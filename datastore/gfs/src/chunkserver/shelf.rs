@@ -20,7 +20,7 @@ pub struct Shelf {
     pub inventory: Inventory,
     /// A listing could miss a file that is renamed beside it.
     pub renaming: Mutex<()>,
-    slots: Mutex<HashMap<ChunkHandle, Arc<Slot>>>,
+    slots: Mutex<foldhash::HashMap<ChunkHandle, Arc<Slot>>>,
     uses: AtomicU64,
 }
 

@@ -78,6 +78,7 @@ impl FrontEnd {
             headers: wire::list(&request.head.headers),
             is_https: request.is_https,
             user: request.user.clone(),
+            user_ip: request.user_ip.as_bytes(),
             depth: request.depth,
             is_streamed,
         };

@@ -39,6 +39,7 @@ impl FrontEnd {
             id: call.id,
             head: Box::new(head),
             constant_headers: version.app.constant_headers[usize::from(call.is_https)].clone(),
+            user_ip: http::HeaderValue::from_bytes(call.user_ip).ok()?,
             body: match call.is_streamed {
                 true => RequestBody::Streamed(reader.rest(None).boxed_unsync()),
                 false => RequestBody::Whole(payload),

@@ -43,6 +43,7 @@ pub struct Call<'a> {
     pub uri: &'a str,
     #[serde(borrow)]
     pub headers: Headers<'a>,
+    pub user_ip: &'a [u8],
     pub is_https: bool,
     pub user: Option<Box<User>>,
     pub depth: u8,

@@ -121,7 +121,8 @@ impl wit::Host for Host {
             let database = self.tenant.database(&home.0)?;
             match within {
                 Some(id) => {
-                    self.transactions.commit(id, &database, mutations, &self.tenant.services.queues).await
+                    Box::pin(self.transactions.commit(id, &database, mutations, &self.tenant.services.queues))
+                        .await
                 }
                 None => Ok(database.commit(mutations).await?.outcomes),
             }

@@ -59,13 +59,19 @@ impl Reader<'_> {
         u32::from_le_bytes(self.fixed()) as usize
     }
 
+    #[inline(always)]
     fn bytes(&mut self) -> Vec<u8> {
-        let count = self.count();
-        self.0.split_off(..count).expect("the host sends whole entities").to_vec()
+        match self.count() {
+            // Most parts of most keys.
+            0 => Vec::new(),
+            count => self.0.split_off(..count).expect("the host sends whole entities").to_vec(),
+        }
     }
 
+    #[inline(always)]
     fn text(&mut self) -> String {
-        String::from_utf8(self.bytes()).expect("the host sends text as UTF-8")
+        // SAFETY: the host sends text as UTF-8, as it does WIT's own strings, which are not checked either.
+        unsafe { String::from_utf8_unchecked(self.bytes()) }
     }
 
     fn key(&mut self) -> host::Key {

@@ -68,7 +68,7 @@ pub use sort_key::SortKey;
 pub use status::{State, Status, cancel, delete_output, list, status};
 pub use update::update;
 
-use crate::__private::bindings::exports::gale::platform::job_runner::{Orders, Shape, Source};
+use crate::__private::job_bindings::exports::gale::platform::job_runner::{Orders, Shape, Source};
 use crate::platform::job_task as host;
 use crate::{Error, ErrorKind, Result};
 

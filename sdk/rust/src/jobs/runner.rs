@@ -1,7 +1,9 @@
 //! How the platform finds a job and runs a task of it.
 
 use super::{Job, Params, counters, host, invalid};
-use crate::__private::bindings::exports::gale::platform::job_runner::{self, Description, Failure, Orders};
+use crate::__private::job_bindings::exports::gale::platform::job_runner::{
+    self, Description, Failure, Orders,
+};
 use crate::server::{App, Entry, Jobs};
 use crate::{ErrorKind, Result, micros};
 

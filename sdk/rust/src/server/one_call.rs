@@ -16,6 +16,9 @@ use crate::platform::response_stream;
 /// A longer body is streamed in pieces of this size, so that the host never copies much at once.
 const PIECE_BYTES: usize = 256 << 10;
 const HEADERS_EXPECTED: usize = 24;
+/// Each has its place in the map from the start, and only takes its value.
+const EVER_PRESENT: [&str; 4] =
+    ["host", "x-forwarded-for", "x-appengine-user-ip", "x-appengine-request-log-id"];
 
 thread_local! {
     /// The starts of blocks that have been seen, each with its headers.
@@ -27,12 +30,8 @@ impl<A: App> handler::Guest for Entry<A> {
         drop(router::<A>());
     }
 
-    fn handle(method: String, target: String, headers: Vec<u8>, body: Vec<u8>) -> Option<handler::Response> {
-        let mut request = Request::new(if body.is_empty() { Body::empty() } else { body.into() });
-        *request.method_mut() =
-            Method::from_bytes(method.as_bytes()).expect("the host has parsed the method");
-        *request.uri_mut() = Uri::try_from(target).expect("the host has parsed the target");
-        *request.headers_mut() = unpack(headers);
+    fn handle(head: Vec<u8>, body: Option<Vec<u8>>) -> Option<handler::Response> {
+        let request = unpack(head, body.map_or_else(Body::empty, Body::from));
         let is_head_request = request.method() == Method::HEAD;
 
         let (head, body) = respond::<A>(request).into_parts();
@@ -42,12 +41,13 @@ impl<A: App> handler::Guest for Entry<A> {
             Some(declared) => declared.to_str().is_ok_and(|declared| declared.parse() == Ok(size)),
             None => true,
         };
-        if let Some(size) =
-            body.size_hint().exact().filter(|&size| size <= PIECE_BYTES as u64 && is_as_declared(size))
-        {
-            let mut whole = Vec::with_capacity(size as usize);
+        if body.size_hint().exact().is_some_and(|size| size <= PIECE_BYTES as u64 && is_as_declared(size)) {
+            let mut whole = Vec::new();
             let gathered = pump(body, |data| {
-                whole.extend_from_slice(&data);
+                match whole.is_empty() {
+                    true => whole = data.into(),
+                    false => whole.extend_from_slice(&data),
+                }
                 Ok(())
             });
             let response = gathered.is_ok().then_some(handler::Response { status, headers, body: whole });
@@ -61,34 +61,46 @@ impl<A: App> handler::Guest for Entry<A> {
     }
 }
 
-fn unpack(block: Vec<u8>) -> HeaderMap {
+fn unpack(block: Vec<u8>, body: Body) -> Request {
     let (mut headers, constant_bytes) = CONSTANT_HEADERS.with_borrow_mut(|known| {
-        let place = known.iter().position(|(start, _)| starts_with(&block, start)).unwrap_or_else(|| {
-            known.push(parse_constant(&block));
-            known.len() - 1
-        });
+        let place = known
+            .iter()
+            .position(|(start, _)| block.get(..start.len()).is_some_and(|its| is_same(its, start)))
+            .unwrap_or_else(|| {
+                known.push(parse_constant(&block));
+                known.len() - 1
+            });
         (known[place].1.clone(), known[place].0.len())
     });
     let block = Bytes::from(block);
-    for (name, value) in lines(&block[constant_bytes..]) {
-        if let (Ok(name), Ok(value)) =
-            (HeaderName::from_lowercase(name), HeaderValue::from_maybe_shared(block.slice_ref(value)))
-        {
+    let mut lines = lines(&block[constant_bytes..]);
+    let (method, target) = lines.next().expect("the host sends a request line");
+    for (name, value) in lines {
+        // SAFETY: the host has parsed the value.
+        let value = unsafe { HeaderValue::from_maybe_shared_unchecked(block.slice_ref(value)) };
+        if let Some(place) = EVER_PRESENT.iter().position(|known| is_same(known.as_bytes(), name)) {
+            *headers.values_mut().nth(place).expect("they come first") = value;
+        } else if let Ok(name) = HeaderName::from_lowercase(name) {
             headers.append(name, value);
         }
     }
-    headers
+    let mut request = Request::new(body);
+    *request.method_mut() = Method::from_bytes(method).expect("the host has parsed the method");
+    *request.uri_mut() =
+        Uri::from_maybe_shared(block.slice_ref(target)).expect("the host has parsed the target");
+    *request.headers_mut() = headers;
+    request
 }
 
 /// WebAssembly's `memcmp` goes a byte at a time.
-fn starts_with(block: &[u8], start: &[u8]) -> bool {
-    let Some(block) = block.get(..start.len()) else { return false };
-    let ((words, rest), (expected_words, expected_rest)) = (block.as_chunks(), start.as_chunks());
-    rest == expected_rest
+fn is_same(one: &[u8], other: &[u8]) -> bool {
+    let ((words, rest), (other_words, other_rest)) = (one.as_chunks(), other.as_chunks());
+    one.len() == other.len()
+        && rest.iter().eq(other_rest)
         && words
             .iter()
-            .zip(expected_words)
-            .all(|(word, expected)| u64::from_ne_bytes(*word) == u64::from_ne_bytes(*expected))
+            .zip(other_words)
+            .all(|(word, other)| u64::from_ne_bytes(*word) == u64::from_ne_bytes(*other))
 }
 
 /// Leaks the text, so that copying its headers costs no allocation. A sandbox meets few of them.
@@ -96,6 +108,9 @@ fn parse_constant(block: &[u8]) -> (&'static [u8], HeaderMap) {
     let size = lines(block).map(|(name, value)| name.len() + value.len() + 2).sum::<usize>() + 1;
     let start: &'static [u8] = block[..size].to_vec().leak();
     let mut headers = HeaderMap::with_capacity(HEADERS_EXPECTED);
+    for name in EVER_PRESENT {
+        headers.append(HeaderName::from_static(name), HeaderValue::from_static(""));
+    }
     for (name, value) in lines(start) {
         let name = HeaderName::from_static(str::from_utf8(name).expect("the host has parsed the name"));
         headers.append(
@@ -107,10 +122,11 @@ fn parse_constant(block: &[u8]) -> (&'static [u8], HeaderMap) {
 }
 
 /// Stops at an empty line.
-fn lines(block: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    block.split(|&byte| byte == b'\n').map_while(|line| {
-        let colon = line.iter().position(|&byte| byte == b':')?;
-        Some((&line[..colon], &line[colon + 1..]))
+fn lines(mut block: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    std::iter::from_fn(move || {
+        let line = block.split_off(..=memchr::memchr(b'\n', block)?)?;
+        let colon = memchr::memchr(b':', line)?;
+        Some((&line[..colon], &line[colon + 1..line.len() - 1]))
     })
 }
 

@@ -3,7 +3,7 @@
 use std::ops::RangeBounds;
 
 use super::{Filter, Row, Table, host, span};
-use crate::__private::bindings::exports::gale::platform::job_runner::TablePart;
+use crate::__private::job_bindings::exports::gale::platform::job_runner::TablePart;
 use crate::{Error, ErrorKind, Result};
 
 /// Iterate over it for the rows, in the order of their keys. Each row is read as of one moment, but not

@@ -1,5 +1,7 @@
 //! Accepts connections, speaks HTTP or another protocol on them, and drains them at shutdown.
 
+mod socket;
+
 use std::convert::Infallible;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
@@ -9,7 +11,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use futures_util::FutureExt;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use gale_sandbox::BoxError;
 use http::{Request, Response};
 use hyper::body::Incoming;
@@ -27,6 +30,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::platform::Platform;
 use crate::tls;
+use socket::Socket;
 
 const BACKLOG: u32 = 4096;
 pub const HEAD_BYTES_MAX: usize = 64 << 10;
@@ -43,7 +47,7 @@ const HANDSHAKE_TIME_MAX: Duration = Duration::from_secs(60);
 const TLS_HANDSHAKE_RECORD: u8 = 22;
 
 /// Boxed, since a plain connection should not be as large as the state of TLS.
-type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
+type Stream = Either<Socket, Box<TlsStream<TcpStream>>>;
 
 pub struct Listener {
     socket: TcpListener,
@@ -139,7 +143,7 @@ impl Listener {
             async move {
                 let stream = match certificates {
                     Some(platform) => Box::pin(greet(platform, stream, &stopping)).await?,
-                    None => Either::Left(stream),
+                    None => Either::Left(Socket(stream)),
                 };
                 let service = service_for(Peer { address, is_tls: matches!(stream, Either::Right(_)) });
                 converse(builder, stream, service, stopping, linger_max).await;
@@ -193,7 +197,7 @@ async fn greet(platform: Arc<Platform>, stream: TcpStream, stopping: &Cancellati
         stream.peek(&mut first).await.ok()?;
         match first {
             [TLS_HANDSHAKE_RECORD] => Some(Either::Right(tls::accept(platform, stream).await.ok()?.into())),
-            _ => Some(Either::Left(stream)),
+            _ => Some(Either::Left(Socket(stream))),
         }
     };
     tokio::select! {
@@ -231,10 +235,12 @@ async fn converse<S, B>(
             }
         }
     };
+    // In a set it is polled when it is woken, and not with every request.
+    let mut unwanted = FuturesUnordered::from_iter([stopping.run_until_cancelled(idle)]);
     tokio::select! {
         biased;
         _ = connection.as_mut() => return,
-        _ = stopping.run_until_cancelled(idle) => (),
+        _ = unwanted.next() => (),
     }
     if requests.load(Relaxed) == 0 && timeout(FIRST_BYTE_GRACE, connection.as_mut()).await.is_ok() {
         return;
