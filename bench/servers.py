@@ -76,7 +76,7 @@ class Server:
         return self.status_mib("VmRSS") + sum(Server(self.address, int(child)).resident_mib() for child in children)
 
 
-def give_turn(systems: list[Server], server: Server | None) -> None:
+def give_turn(systems: list[Server], server: Server) -> None:
     """Suspends the other systems, whose collecting and compacting would take from the same core."""
     for system in systems:
         os.killpg(system.pid, signal.SIGCONT if system is server else signal.SIGSTOP)
