@@ -61,6 +61,8 @@ impl Coordinator {
             return Ok(timeline);
         }
         let start = || async {
+            // A node that has lost its lease would wait out a failover for its own tablets.
+            self.owner.confirm().await?;
             self.owner.take_over().await?;
             let ceiling = self.layout.read_mark(&self.table, Mark::TimestampCeiling).await?;
             Ok(Timeline::above(ceiling, self.now()).await)

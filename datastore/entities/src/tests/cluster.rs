@@ -7,7 +7,9 @@ use gale_chubby::SimulatedCluster;
 use gale_gfs::{Gfs, Storage};
 
 use super::*;
+use crate::owner::Owners;
 use crate::rows::{self, Layout};
+use crate::service::DatabaseName;
 
 const WRITE: &str = "/tablet-server/write";
 /// The node that coordinates at first, and one that calls it.
@@ -157,16 +159,27 @@ async fn a_deposed_coordinators_late_write_is_refused() -> Result<()> {
     network.hold(WRITE);
     let late = tokio::spawn(async move { deposed.commit(vec![unindexed(1)]).await });
     eventually(async || network.held_calls() > 0).await;
+    // Cut off, since a second attempt that came before the successor's fence would rightly land.
+    cluster.world.cut_off_and_expire(HOME).await.unwrap();
     network.stop_holding();
-    cluster.world.expire(HOME).await.unwrap();
 
     let (database, zebra) = (cluster.database(CALLER), [Key::root("Zebra", 1)]);
     assert_eq!(database.lookup(&zebra).await?, [None]);
+    network.reconnect(SimulatedCluster::address(HOME));
     network.release().await;
     assert!(late.await.unwrap().is_err());
     database.commit(vec![set(1, 2)]).await?;
     assert_eq!(database.lookup(&zebra).await?, [None]);
     Ok(())
+}
+
+#[tokio::test]
+async fn a_node_that_has_lost_its_lease_sends_a_databases_first_caller_elsewhere() {
+    let cluster = Cluster::new().await;
+    let owners = Owners::new(cluster.tables[HOME].clone(), MissingIndexes::Refuse);
+    let unstarted = owners.coordinator(&DatabaseName { owner: OWNER, database: String::new() }).unwrap();
+    cluster.world.expire(HOME).await.unwrap();
+    assert!(matches!(unstarted.snapshot(None).await, Err(Error::Moved(_))));
 }
 
 #[tokio::test]
