@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::protocol::ChunkHandle;
 
-const FORMAT: Format = Format { name: "chunk file", version: 1 };
+const FORMAT: Format = Format { name: "chunk file", version: 2 };
 const MAGIC: &[u8] = b"GALECHK";
 pub const HEADER_BYTES: usize = 24;
 const FRAME_HEADER_BYTES: usize = 12;

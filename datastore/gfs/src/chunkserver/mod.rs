@@ -145,10 +145,10 @@ impl ChunkService for Chunkserver {
         let shared = self.0.clone();
         let append = move || shared.shelf.append(handle, offset, &data, urgency);
         // In a cluster the writer has other replicas to call meanwhile.
-        match self.sources().network.is_alone() {
-            true => traced("chunkserver.write", blocking_in_place(append)).await,
-            false => traced("chunkserver.write", blocking(append)).await,
-        }
+        let is_alone = self.sources().network.is_alone();
+        let write =
+            async move { if is_alone { blocking_in_place(append).await } else { blocking(append).await } };
+        traced("chunkserver.write", write).await
     }
 
     async fn seal(&self, handle: ChunkHandle) -> Result<Vote> {

@@ -42,7 +42,7 @@ impl Disk {
     /// The share of its room that chunks would take, with `more_bytes` of them.
     pub fn fullness(&self, more_bytes: i64) -> f64 {
         self.used_bytes.saturating_add_signed(more_bytes) as f64
-            / (self.used_bytes + self.free_bytes).max(1) as f64
+            / self.used_bytes.saturating_add(self.free_bytes).max(1) as f64
     }
 
     pub fn note(&mut self, handle: ChunkHandle, holding: Option<Holding>) {
