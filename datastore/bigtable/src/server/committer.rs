@@ -1,24 +1,19 @@
 //! Group commit. One task logs all the batches that are waiting with one append, and so one sync,
 //! applies them to the memtables, and only then answers their callers.
-//!
-//! A writer calls for that after the other tasks that are ready on its thread have had their turn. With
-//! an idle thread that is at once, and with a busy one many more batches share the sync. Those tasks may
-//! be guests that compute, so the committer waits for the call only briefly.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use gale_gfs::{FileWriter, Urgency};
-use gale_machine::is_on_disk_thread;
 use gale_trace::Context;
-use parking_lot::{Condvar, Mutex};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot, watch};
 
 use super::Server;
+use super::gathering::{Gathering, LINGER_MAX};
 use crate::cell::Sequence;
 use crate::log::{self, Kind};
 use crate::protocol::Authority;
@@ -27,7 +22,6 @@ use crate::{Error, Result};
 
 /// A group stops growing here, so that a small batch does not wait behind many large ones.
 const GROUP_BYTES: usize = 4 << 20;
-const WAIT_FOR_CALL_MAX: Duration = Duration::from_millis(1);
 /// What has been in the log this long is flushed, so that the log can go.
 pub const LOG_AGE_MAX: Duration = Duration::from_secs(600);
 
@@ -52,25 +46,9 @@ pub struct Queued {
     is_taken: Arc<AtomicBool>,
 }
 
-/// Dropping it wakes the committer, if that has yet to take the batch.
-struct Call<'a> {
-    log: &'a Log,
-    is_taken: Arc<AtomicBool>,
-}
-
-impl Drop for Call<'_> {
-    fn drop(&mut self) {
-        if !self.is_taken.load(SeqCst) {
-            *self.log.is_called.lock() = true;
-            self.log.called.notify_one();
-        }
-    }
-}
-
 pub struct Log {
     queue: mpsc::UnboundedSender<Queued>,
-    is_called: Mutex<bool>,
-    called: Condvar,
+    gathering: Gathering,
     /// Oldest first, each with the last sequence in it.
     pub closed_files: watch::Sender<VecDeque<(String, Sequence)>>,
     /// A batch that has been answered may yet become visible.
@@ -83,8 +61,7 @@ impl Log {
         (
             Self {
                 queue,
-                is_called: false.into(),
-                called: Condvar::new(),
+                gathering: Gathering::default(),
                 closed_files: watch::Sender::default(),
                 is_in_doubt: false.into(),
             },
@@ -95,21 +72,12 @@ impl Log {
     pub async fn submit(&self, submission: Submission) -> Result<()> {
         let (reply, outcome) = oneshot::channel();
         let stopped = || "the tablet server has stopped".into();
-        let call = Call { log: self, is_taken: Arc::default() };
+        let call = self.gathering.call_later();
         let queued = Queued { submission, reply, is_taken: call.is_taken.clone() };
         self.queue.send(queued).map_err(|_| Error::Elsewhere(stopped()))?;
         tokio::task::yield_now().await;
         drop(call);
         outcome.await.unwrap_or_else(|_| Err(Error::OutcomeUnknown(stopped())))
-    }
-
-    async fn let_group_gather(&self) {
-        if !is_on_disk_thread() {
-            return tokio::task::yield_now().await;
-        }
-        let mut is_called = self.is_called.lock();
-        self.called.wait_while_for(&mut is_called, |is_called| !*is_called, WAIT_FOR_CALL_MAX);
-        *is_called = false;
     }
 }
 
@@ -143,8 +111,11 @@ impl Committer {
     }
 
     pub async fn run(mut self, mut queue: mpsc::UnboundedReceiver<Queued>) {
+        let (server, mut answered_at) = (self.server.clone(), Instant::now());
+        let gathering = &server.log(self.kind).gathering;
         while let Some(first) = queue.recv().await {
-            self.server.log(self.kind).let_group_gather().await;
+            let came_promptly = answered_at.elapsed() < LINGER_MAX;
+            gathering.until_called().await;
             let (mut first, mut group, mut group_bytes) = (Some(first), Vec::new(), 0);
             while group_bytes < GROUP_BYTES
                 && let Some(Queued { submission, reply, is_taken }) =
@@ -163,8 +134,11 @@ impl Committer {
                     refusal => _ = reply.send(refusal),
                 }
             }
-            // Some that a full group has left may have called already.
-            *self.server.log(self.kind).is_called.lock() |= group_bytes >= GROUP_BYTES;
+            if group_bytes >= GROUP_BYTES {
+                // Some that it has left may have called already.
+                gathering.call_now();
+            }
+            let is_one_writers_loop = came_promptly && group.len() == 1;
             let outcome = trace_of(&group).cover(self.commit(&group, group_bytes)).await;
             for (index, (submission, reply)) in group.into_iter().enumerate() {
                 let full =
@@ -174,6 +148,10 @@ impl Committer {
                     Err(Failure { committed, error }) if index >= *committed => Err(error.clone()),
                     _ => Ok(()),
                 });
+            }
+            answered_at = Instant::now();
+            if is_one_writers_loop {
+                gathering.linger();
             }
         }
     }

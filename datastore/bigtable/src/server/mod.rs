@@ -3,6 +3,7 @@
 mod admission;
 mod committer;
 mod compaction;
+mod gathering;
 mod handover;
 mod maintenance;
 mod recovery;

@@ -52,13 +52,12 @@ pub async fn read_portion(server: &Server, tablet: &Tablet, portion: &Portion) -
     let room = server.workspace_for(bytes_to_read_a_cell(tablet)).await?;
     let layers = tablet.layers();
     let snapshot = Snapshot::new(server, tablet, &layers);
-    let read = match &mut Reader::new(snapshot, &portion.filter, portion.families.as_deref()) {
-        Ok(reader) => {
-            reader.room = room;
-            reader.read(&tablet.rows, portion).await
-        }
-        Err(error) => Err(error.clone()),
-    };
+    let read = async {
+        let mut reader = Reader::new(snapshot, &portion.filter, portion.families.as_deref())?;
+        reader.room = room;
+        reader.read(&tablet.rows, portion).await
+    }
+    .await;
     server.confirm().await.and(read)
 }
 
@@ -130,12 +129,9 @@ impl<'a> Reader<'a> {
                 continue;
             }
             let Some(own) = range.overlap(tablet) else { break };
-            rest = if portion.is_reversed && !own.is_one_row() {
+            rest = if portion.is_reversed {
                 let end = Box::pin(self.read_backwards(&own, portion)).await?;
                 Some(RowRange { start: range.start.clone(), end: Some(end) })
-            } else if portion.is_reversed {
-                self.read_forwards(&own, portion).await?;
-                Some(RowRange { start: range.start.clone(), end: Some(own.start) })
             } else {
                 let start = self.read_forwards(&own, portion).await?.or(own.end);
                 start.map(|start| RowRange { start, end: range.end.clone() })
