@@ -17,6 +17,7 @@ mod words;
 
 use std::io::{ErrorKind, IsTerminal};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 use commands::{
@@ -28,6 +29,7 @@ use tracing_subscriber::EnvFilter;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+const RETURN_MEMORY_EVERY: Duration = Duration::from_secs(5);
 
 /// App Engine that you can host, for WebAssembly apps
 #[derive(Parser)]
@@ -188,7 +190,16 @@ fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result
         .with_ansi(std::io::stderr().is_terminal())
         .init();
     let runtime = tokio::runtime::Runtime::new()?;
+    runtime.spawn(keep_returning_memory());
     let outcome = runtime.block_on(command);
     runtime.shutdown_background();
     outcome
+}
+
+/// The allocator does this only as it allocates, so a node that falls quiet would stay at its peak.
+async fn keep_returning_memory() {
+    loop {
+        tokio::time::sleep(RETURN_MEMORY_EVERY).await;
+        mimalloc::collect(false);
+    }
 }

@@ -94,17 +94,24 @@ impl Apps {
         self.awake.lock().insert(owner);
     }
 
+    pub fn note_all_awake(&self) {
+        let owners: Vec<_> = self.by_owner.read().keys().copied().collect();
+        self.awake.lock().extend(owners);
+    }
+
     pub fn awake(&self) -> Vec<Arc<Routes>> {
         let owners = self.awake.lock().clone();
         owners.into_iter().filter_map(|owner| self.of_owner(owner)).collect()
     }
 
-    /// Gives those with no version loaded, which no longer count as awake.
-    pub fn take_sleepers(&self) -> Vec<Arc<Routes>> {
-        let is_loaded = |routes: Arc<Routes>| routes.versions.iter().any(|version| version.is_loaded());
+    /// As [`awake`](Self::awake), after which those with no version loaded no longer count as such.
+    pub fn take_awake(&self) -> Vec<Arc<Routes>> {
         let mut awake = self.awake.lock();
-        let sleepers = awake.extract_if(|owner| !self.of_owner(*owner).is_some_and(is_loaded));
-        sleepers.filter_map(|owner| self.of_owner(owner)).collect()
+        let apps: Vec<_> =
+            std::mem::take(&mut *awake).into_iter().filter_map(|owner| self.of_owner(owner)).collect();
+        let is_loaded = |routes: &&Arc<Routes>| routes.versions.iter().any(|version| version.is_loaded());
+        awake.extend(apps.iter().filter(is_loaded).map(|routes| routes.app.owner));
+        apps
     }
 
     pub fn all(&self) -> Vec<Arc<Routes>> {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gale_chubby::Complaints;
-use gale_entities::{Database, OwnerId};
 use gale_machine::Micros;
 use gale_services::background::AppContext;
 use gale_services::blobs::AppBlobs;
@@ -77,12 +76,11 @@ impl AppWork {
         self.jobs.resume();
     }
 
-    pub async fn sweep(&self, platform: &Platform, owner: OwnerId, began_before: Micros) -> Result<()> {
-        if !self.context.is_owned_here()
-            || !platform.datastore.databases_of(owner).await?.iter().any(Database::is_for_services)
-        {
-            return Ok(());
-        }
+    pub fn is_owned_here(&self) -> bool {
+        self.context.is_owned_here()
+    }
+
+    pub async fn sweep(&self, began_before: Micros) -> Result<()> {
         let (blobs, queues) = (self.blobs.open(), self.queues.open());
         Ok(blobs
             .sweep(began_before)

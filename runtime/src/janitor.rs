@@ -6,8 +6,10 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use gale_entities::Database;
 use gale_machine::{Micros, blocking};
 
+use crate::apps::App;
 use crate::backup;
 use crate::changes::Changing;
 use crate::data_folder::restore_reserve;
@@ -64,13 +66,23 @@ pub async fn keep_sweeping(platform: Arc<Platform>) {
         let apps: Vec<_> = platform.apps.all().iter().map(|routes| Arc::downgrade(&routes.app)).collect();
         for app in apps.iter().filter_map(Weak::upgrade) {
             let unpinned = backup::free_abandoned_pins(&platform, app.owner).await;
-            if let Err(error) = unpinned.and(app.work.sweep(&platform, app.owner, began_before).await) {
+            if let Err(error) = unpinned.and(sweep(&platform, &app, began_before).await) {
                 tracing::warn!("cannot clean up after {}: {error}", app.id);
             }
             tokio::task::yield_now().await;
         }
         tokio::time::sleep(CLEAN_EVERY).await;
     }
+}
+
+async fn sweep(platform: &Platform, app: &App, began_before: Micros) -> Result<()> {
+    let has_used_services = || async {
+        platform.datastore.databases_of(app.owner).await.map(|all| all.iter().any(Database::is_for_services))
+    };
+    if app.work.is_owned_here() && has_used_services().await? {
+        app.work.sweep(began_before).await?;
+    }
+    Ok(())
 }
 
 pub async fn keep_cleaning(platform: Arc<Platform>) {
@@ -106,17 +118,17 @@ async fn collect_files(platform: &Arc<Platform>) -> Result<()> {
         let changing = Changing::begin(platform).await?;
         platform.sandboxes.begin_collection();
         let mut wanted = HashSet::new();
-        let apps = platform.catalog.apps().await?;
-        for app in &apps {
-            for version in platform.catalog.versions(&app.id).await? {
-                let digests = digests_of(platform, &app.id, &version).await?;
+        let apps = platform.catalog.apps_with_versions().await?;
+        for (app, versions) in &apps {
+            for version in versions {
+                let digests = digests_of(platform, &app.id, version).await?;
                 wanted.extend(digests.into_iter().map(|digest| (app.id.clone(), digest)));
                 components.extend(version.component.map(|digest| digest.to_string()));
             }
             tokio::task::yield_now().await;
         }
         changing.confirm().await?;
-        platform.tokens.sweep(&apps.iter().map(|app| app.serial).collect(), platform.now()).await?;
+        platform.tokens.sweep(&apps.iter().map(|(app, _)| app.serial).collect(), platform.now()).await?;
         // No version names the files of a restore until its end.
         if !backup::discard_abandoned_drafts(platform).await? {
             platform.objects.collect_garbage(&wanted).await?;

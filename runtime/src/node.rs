@@ -238,6 +238,8 @@ impl Node {
             timeout(time_max, platform.background.drain())
         );
         let _ = timeout(time_max, platform.hosts.close()).await;
+        // Something may have been logged of an app that sleeps.
+        platform.apps.note_all_awake();
         let _ =
             timeout(LEAVE_TIME_MAX, async { tokio::join!(quotas::report(platform), spans::store(platform)) })
                 .await;

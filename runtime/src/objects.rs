@@ -2,8 +2,8 @@
 //! large one is a GFS file, so that many small files do not fill GFS's namespace.
 //!
 //! ```text
-//! 'r' app '/' digest   its record: the size, and the GFS path if it has one
-//! 'c' app '/' digest   the contents of a small one
+//! 'r' app '/' digest   its record: the size, and the place of its contents
+//! 'c' app '/' digest   the contents of a small one, unless they are in the record
 //! ```
 
 use std::collections::HashSet;
@@ -27,6 +27,9 @@ const FORMAT: Format = Format { name: "uploaded file's record", version: 1 };
 const COLUMN: Column = Column::unqualified(1);
 const RECORD: u8 = b'r';
 const CONTENTS: u8 = b'c';
+/// Enough for most versions' lists of files, which each collection reads. Among the contents, each would
+/// bring a block of other files into the cache.
+const IN_RECORD_BYTES_MAX: usize = 2 << 10;
 const SMALL_BYTES_MAX: usize = 1 << 20;
 pub const PIECE_BYTES: u64 = 64 << 10;
 const GFS_FOLDER: &str = "/objects/";
@@ -36,7 +39,20 @@ const UPLOAD_GRACE: Duration = Duration::from_secs(3 * 3600);
 #[derive(Serialize, Deserialize)]
 struct Record {
     size_bytes: u64,
-    gfs_path: Option<String>,
+    place: Place,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Place {
+    Cell,
+    GfsFile(String),
+    InRecord(Bytes),
+}
+
+impl Record {
+    fn into_gfs_path(self) -> Option<String> {
+        if let Place::GfsFile(path) = self.place { Some(path) } else { None }
+    }
 }
 
 pub struct Objects {
@@ -76,9 +92,10 @@ impl Objects {
 
     pub async fn read(&self, app: &str, digest: Digest) -> Result<Object> {
         let absent = || Error::Unavailable(format!("the stored file {digest} is missing"));
-        Ok(match self.record(app, digest).await?.ok_or_else(absent)?.gfs_path {
-            Some(path) => Object::Large(self.gfs().open(&path).await?),
-            None => {
+        Ok(match self.record(app, digest).await?.ok_or_else(absent)?.place {
+            Place::InRecord(contents) => Object::Small(contents),
+            Place::GfsFile(path) => Object::Large(self.gfs().open(&path).await?),
+            Place::Cell => {
                 let cell = self.table.get(&row(CONTENTS, app, digest), COLUMN, Micros::MAX).await?;
                 Object::Small(Bytes::copy_from_slice(cell.ok_or_else(absent)?.value()))
             }
@@ -139,22 +156,26 @@ impl Objects {
             return Err(Error::Invalid("a file changed while it was being uploaded; deploy again".into()));
         }
         let (mut batch, now) = (Batch::default(), self.now());
-        let gfs_path = file.is_some().then(|| path.to_owned());
-        match file {
+        let place = match file {
             Some(mut writer) => {
                 if !buffer.is_empty() {
                     writer.append(buffer.into()).await?;
                 }
                 writer.finish().await?;
+                Place::GfsFile(path.into())
             }
-            None => batch.set(&self.table, &row(CONTENTS, app, digest), COLUMN, now, &buffer)?,
-        }
+            None if buffer.len() <= IN_RECORD_BYTES_MAX => Place::InRecord(buffer.into()),
+            None => {
+                batch.set(&self.table, &row(CONTENTS, app, digest), COLUMN, now, &buffer)?;
+                Place::Cell
+            }
+        };
         batch.set(
             &self.table,
             &row(RECORD, app, digest),
             COLUMN,
             now,
-            &FORMAT.encode(&Record { size_bytes, gfs_path }),
+            &FORMAT.encode(&Record { size_bytes, place }),
         )?;
         Ok(self.table.bigtable().write(batch).await?)
     }
@@ -175,11 +196,11 @@ impl Objects {
                 let (app, digest) = parse_row(cell.row()).ok_or(FORMAT.damaged())?;
                 let record: Record = FORMAT.decode(cell.value())?;
                 if cell.timestamp() >= recent_from || is_wanted(app, digest) {
-                    kept.extend(record.gfs_path);
+                    kept.extend(record.into_gfs_path());
                 } else {
                     batch.delete_row(&self.table, cell.row())?;
                     batch.delete_row(&self.table, &row(CONTENTS, app, digest))?;
-                    unwanted.extend(record.gfs_path);
+                    unwanted.extend(record.into_gfs_path());
                 }
             }
             self.table.bigtable().write(batch).await?;
@@ -256,12 +277,25 @@ mod tests {
         digest
     }
 
+    async fn open() -> (Objects, Arc<ManualClock>) {
+        let (clock, disk) = (Arc::new(ManualClock::starting_at(1 << 50)), SimulatedDisk::default());
+        let bigtable = Bigtable::on_one_node(&disk, clock.clone(), Default::default(), Default::default());
+        (Objects::open(&bigtable.await.unwrap()).await.unwrap(), clock)
+    }
+
+    #[tokio::test]
+    async fn a_file_reads_back_from_each_kind_of_place() {
+        let (objects, _) = open().await;
+        for size in [0, IN_RECORD_BYTES_MAX, IN_RECORD_BYTES_MAX + 1, SMALL_BYTES_MAX, SMALL_BYTES_MAX + 1] {
+            let contents: Vec<_> = (0..size).map(|index| (index % 251) as u8).collect();
+            let digest = store(&objects, "a", contents.clone()).await;
+            assert!(objects.read_all("a", digest).await.unwrap() == contents, "{size}");
+        }
+    }
+
     #[tokio::test]
     async fn collection_spares_what_is_named_or_recent_and_frees_the_rest() {
-        let clock = Arc::new(ManualClock::starting_at(1 << 50));
-        let disk = SimulatedDisk::default();
-        let bigtable = Bigtable::on_one_node(&disk, clock.clone(), Default::default(), Default::default());
-        let objects = Objects::open(&bigtable.await.unwrap()).await.unwrap();
+        let (objects, clock) = open().await;
         let large = |byte| vec![byte; SMALL_BYTES_MAX + 1];
         let named = store(&objects, "a", large(1)).await;
         let unnamed = [store(&objects, "a", large(2)).await, store(&objects, "a", vec![3]).await];

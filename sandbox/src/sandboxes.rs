@@ -112,3 +112,38 @@ impl Sandboxes {
         self.pool.evict_idle_for(time);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn code_that_is_loaded_during_a_collection_outlasts_it_but_not_the_next() {
+        const EMPTY_COMPONENT: &[u8] = b"\0asm\x0d\0\x01\0";
+        let compiler =
+            Child { program: PathBuf::new(), argument: "", time_max: Duration::ZERO, memory_bytes_max: 0 };
+        let settings = Settings {
+            cores: 1,
+            sandboxes: 1,
+            app_sandboxes: 1,
+            app_queue: 1,
+            memory_bytes: 1 << 20,
+            compiler,
+        };
+        let folder = tempfile::tempdir().unwrap();
+        let index = sled::open(folder.path().join("index")).unwrap().open_tree("code").unwrap();
+        let sandboxes = Sandboxes::new(settings, folder.path().join("code"), index).unwrap();
+        let machine_code = sandboxes.linker.engine().precompile_component(EMPTY_COMPONENT).unwrap();
+        ["old", "new"].iter().for_each(|digest| drop(sandboxes.cache.store(digest, &machine_code).unwrap()));
+
+        sandboxes.begin_collection();
+        let loaded = sandboxes.load::<LoadError>("new", std::future::pending()).await;
+        assert!(matches!(loaded, Err(LoadError::Rejected(_))), "it exports no handler");
+        sandboxes.forget_code_except(HashSet::new()).await;
+        assert_eq!([sandboxes.has_code("old"), sandboxes.has_code("new")], [false, true]);
+
+        sandboxes.begin_collection();
+        sandboxes.forget_code_except(HashSet::new()).await;
+        assert!(!sandboxes.has_code("new"));
+    }
+}

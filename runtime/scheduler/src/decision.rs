@@ -1,6 +1,6 @@
 //! One round of the scheduler.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::history::History;
 use crate::layout::Layout;
 use crate::placement::Placed;
 use crate::sizing::{Demand, Sizing};
-use crate::{Kind, Load, Placement, Report, Scaling, SiteState, VersionId, shares};
+use crate::{Kind, Load, Placement, Report, SiteState, Version, VersionId, Versions, shares};
 
 /// Long enough for the nodes' reports to show what the last moves did.
 const BALANCE_EVERY: Duration = Duration::from_secs(5);
@@ -22,8 +22,7 @@ pub struct Situation<'a> {
     pub now: Duration,
     /// Every member of the cluster.
     pub nodes: &'a [Node],
-    /// Every version that has code.
-    pub versions: &'a BTreeMap<VersionId, Version>,
+    pub versions: &'a Versions,
     pub scale_down_after: Duration,
     pub share_count: usize,
 }
@@ -38,12 +37,6 @@ pub struct Node {
     pub is_draining: bool,
     /// Without a recent one it keeps what it has, and gets no more.
     pub report: Option<Arc<Report>>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Version {
-    pub scaling: Scaling,
-    pub has_traffic: bool,
 }
 
 /// A change to a version's instances and its reason, in words for the app's owner.
@@ -77,9 +70,16 @@ pub fn decide(situation: &Situation, last: &Placement) -> (Placement, Vec<Decisi
             loads.entry(*id).or_default().push((index, load));
         }
     }
+    let Versions { all, always_on } = situation.versions;
+    let placed = last.all_sites().map(|(id, _)| id);
+    let has_unplaced = |loads: &[(usize, &Load)]| loads.iter().any(|(_, load)| load.is_unplaced);
+    let unplaced = loads.iter().filter(|(_, loads)| has_unplaced(loads)).map(|(id, _)| *id);
+    let mut live: Vec<_> = placed.chain(always_on.iter().copied()).chain(unplaced).collect();
+    live.sort();
+    live.dedup();
     let to_case =
-        |(&id, version)| Case::of(id, version, last.versions.get(&id), loads.get(&id).map_or(&[], |all| all));
-    let cases: Vec<_> = situation.versions.iter().filter_map(to_case).collect();
+        |id| Some(Case::of(id, all.get(&id)?, last.versions.get(&id), loads.get(&id).map_or(&[], |all| all)));
+    let cases: Vec<_> = live.into_iter().filter_map(to_case).collect();
 
     let mut round = Round::begin(situation, last, &cases);
     let (mut versions, mut decisions) = (Vec::with_capacity(cases.len()), Vec::new());
@@ -102,13 +102,10 @@ impl<'a> Case<'a> {
         version: &'a Version,
         last: Option<&'a Placed>,
         loads: &'a [(usize, &'a Load)],
-    ) -> Option<Self> {
-        let is_live = last.is_some_and(|last| !last.sites.is_empty())
-            || loads.iter().any(|(_, load)| load.is_unplaced)
-            || (version.has_traffic && version.scaling.floor() > 0);
+    ) -> Self {
         let measured = loads.iter().map(|(_, load)| load.memory_bytes / u64::from(load.instances.max(1)));
         let instance_bytes = measured.fold(version.scaling.assumed_memory_bytes(), u64::max);
-        is_live.then_some(Self { id, version, last, loads, instance_bytes })
+        Self { id, version, last, loads, instance_bytes }
     }
 
     fn last_sites(&self) -> &'a [crate::Site] {

@@ -15,9 +15,11 @@ pub mod simulation;
 mod sizing;
 #[cfg(test)]
 mod tests;
+mod versions;
 
-pub use decision::{Decision, Node, Situation, Version, decide};
+pub use decision::{Decision, Node, Situation, decide};
 pub use pages::{PAGES, Page, page_of};
 pub use placement::{Placement, Site, SiteState, VersionId};
 pub use report::{Capacity, Load, Report, Setback};
 pub use scaling::{Kind, Scaling};
+pub use versions::{Version, Versions};

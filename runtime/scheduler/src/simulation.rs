@@ -9,7 +9,7 @@ use gale_chubby::TenureId;
 
 use crate::{
     Capacity, Decision, Load, Node, Placement, Report, Scaling, Setback, Site, Situation, Version, VersionId,
-    decide,
+    Versions, decide,
 };
 
 pub const STEP: Duration = Duration::from_millis(500);
@@ -19,7 +19,7 @@ const CAPACITY: Capacity = Capacity { memory_bytes: 16 << 30, app_memory_bytes: 
 pub struct Simulation {
     pub now: Duration,
     pub nodes: Vec<Node>,
-    pub versions: BTreeMap<VersionId, Version>,
+    pub versions: Versions,
     pub traffic: BTreeMap<VersionId, Traffic>,
     pub placement: Placement,
     pub capacity: Capacity,
@@ -91,7 +91,7 @@ impl Simulation {
         let by_tenure: HashMap<_, _> =
             self.nodes.iter().enumerate().map(|(index, node)| (node.tenure, index)).collect();
         let mut reports = vec![Report { capacity: self.capacity, ..Report::default() }; self.nodes.len()];
-        for (&id, version) in &self.versions {
+        for (&id, version) in &self.versions.all {
             let traffic = self.traffic.get(&id).copied().unwrap_or_default();
             let last_request = self.last_requests.entry(id).or_insert(self.now);
             if traffic.requests > 0.0 {

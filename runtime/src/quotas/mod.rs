@@ -31,7 +31,7 @@ pub async fn keep_accounts(platform: Arc<Platform>) {
     loop {
         // For what is logged of an app that sleeps, and for the start of its day.
         if std::mem::replace(&mut hour, platform.now() / HOUR_MICROS) != hour {
-            platform.apps.all().iter().for_each(|routes| platform.apps.note_awake(routes.app.owner));
+            platform.apps.note_all_awake();
         }
         let reported = report(&platform).await;
         if changes.has_changed().unwrap_or(false) {
@@ -53,11 +53,7 @@ pub async fn keep_accounts(platform: Arc<Platform>) {
 
 /// What cannot be stored now goes with the next report.
 pub async fn report(platform: &Platform) -> Result<()> {
-    let (_turn, now, mut apps) =
-        (platform.reporting.lock().await, platform.now(), platform.apps.take_sleepers());
-    apps.extend(platform.apps.awake());
-    apps.sort_by_key(|routes| routes.app.owner.0);
-    apps.dedup_by_key(|routes| routes.app.owner);
+    let (_turn, now, apps) = (platform.reporting.lock().await, platform.now(), platform.apps.take_awake());
     let has_news = |routes: &'_ Arc<Routes>| routes.app.meter.news(routes, day_of(now));
     let (reports, receipts): (Vec<_>, Vec<_>) = apps.iter().filter_map(has_news).unzip();
     if !reports.is_empty() {

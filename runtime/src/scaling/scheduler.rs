@@ -1,6 +1,6 @@
 //! Runs the scheduler's decision on the node that leads, and stores what it gives.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use gale_chubby::{Cluster, Complaints, Member, Roster, Tenure, TenureId};
 use gale_entities::OwnerId;
 use gale_machine::blocking;
 use gale_network::CallError;
-use gale_scheduler::{Capacity, Decision, Node, Placement, Report, Situation, Version, VersionId, decide};
+use gale_scheduler::{Capacity, Decision, Node, Placement, Report, Situation, Version, Versions, decide};
 use gale_services::logs::{Event, Level, RequestId};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -147,8 +147,8 @@ async fn last_placement(platform: &Platform) -> gale_chubby::Result<Placement> {
     Ok(view.to_placement())
 }
 
-fn versions_of(platform: &Platform) -> BTreeMap<VersionId, Version> {
-    let mut versions = BTreeMap::new();
+fn versions_of(platform: &Platform) -> Versions {
+    let mut versions = Versions::default();
     for routes in platform.apps.all() {
         let records = routes.versions().iter().map(|version| &version.record);
         for record in records.filter(|record| record.component.is_some()) {

@@ -89,7 +89,7 @@ fn a_load_that_swings_does_not_make_it_flap() {
 fn a_floor_goes_with_the_traffic() {
     let mut cluster = cluster(3, Scaling::manual(2), Traffic::default());
     assert_eq!(cluster.run(300), "from 0 to 2 instances on 2 nodes: `instances` is 2\n");
-    cluster.versions.entry(APP).and_modify(|version| version.has_traffic = false);
+    cluster.versions.insert(APP, crate::Version { has_traffic: false, ..cluster.versions.all[&APP] });
     assert_eq!(cluster.run(300), "from 2 to 0 instances: another version has the traffic\n");
 }
 
