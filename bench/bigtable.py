@@ -17,6 +17,7 @@ CACHE_MIB = 64
 VALUE_BYTES = 1000
 # RocksDB's default.
 BLOCK_BYTES = 4096
+OWN_DEFAULT_BLOCK_BYTES = 16384
 LARGE_ROWS = 10 * CACHE_MIB * MIB // VALUE_BYTES
 SMALL_ROWS = CACHE_MIB * MIB // VALUE_BYTES // 2
 # Few enough that hardly any finds its block in the page cache.
@@ -30,9 +31,9 @@ WRITE_BUFFERS_MIB = 128
 
 
 class Gale:
-    def __init__(self, folder: Path, rows: int, *options: str) -> None:
+    def __init__(self, folder: Path, rows: int, *options: str, block_bytes: int = BLOCK_BYTES) -> None:
         self.folder = folder
-        sizes = (f"--rows={rows}", f"--cache-bytes={CACHE_MIB * MIB}", f"--block-bytes={BLOCK_BYTES}")
+        sizes = (f"--rows={rows}", f"--cache-bytes={CACHE_MIB * MIB}", f"--block-bytes={block_bytes}")
         self.command = (str(programs.own("bigtable-load")), str(folder), *sizes, *options)
         self.peak_mib = 0.0
 
@@ -115,6 +116,14 @@ def reads(gale: Gale, peer: RocksDb) -> None:
     compare("sequential reads", partial(gale.rate, "scan", "sequential-reads"), partial(peer.rate, *in_order))
 
 
+def reads_of_default_blocks(gale: Gale, peer: RocksDb) -> None:
+    """What a table gets whose owner has not chosen its blocks for random reads."""
+    gale.rate("fill")
+    theirs = partial(peer.rate, "readseq,readrandom", f"--duration={SECONDS}")
+    rates = figures.in_turns([partial(gale.rate, "scan", "random-reads"), theirs])
+    figures.compare("Bigtable, random reads from the page cache, default blocks", rates[0], "RocksDB", rates[1], GOAL)
+
+
 def reads_from_memory(gale: Gale, peer: RocksDb) -> None:
     gale.rate("fill")
     peer.rate("fillseq,compact")
@@ -128,6 +137,7 @@ def bigtable() -> None:
         gale, peer = Gale(folder / "gale", LARGE_ROWS), RocksDb(folder / "rocksdb", LARGE_ROWS)
         writes(gale, peer)
         reads(gale, peer)
+        reads_of_default_blocks(Gale(folder / "gale-default", LARGE_ROWS, block_bytes=OWN_DEFAULT_BLOCK_BYTES), peer)
         small = Gale(folder / "gale-small", SMALL_ROWS, "--in-memory"), RocksDb(folder / "rocksdb-small", SMALL_ROWS)
         reads_from_memory(*small)
     budget = figures.at_most(CACHE_MIB + WRITE_BUFFERS_MIB)

@@ -80,8 +80,8 @@ def filled(launch: Launch, entities: int) -> Iterator[Server]:
 
 
 def load_alone(systems: list[Server], server: Server, work: str, *, seconds: int = figures.SECONDS) -> float:
-    servers.give_turn(systems, server)
-    return load(server, work, FEW, seconds=seconds)
+    with servers.turn_of(server, systems):
+        return load(server, work, FEW, seconds=seconds)
 
 
 def scale() -> None:

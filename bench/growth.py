@@ -17,6 +17,8 @@ GREETINGS_PER_REQUEST = 50_000
 # Long enough to take in flushes and merges.
 SECONDS = 10
 RUNS = 3
+# The largest default cache, and half as much again.
+PEAK_MIB_MAX = 1536
 RESTING_SHARE_OF_CORE = 0.05
 WORK = {"a durable write": load.SIGN, "the newest ten": load.NEWEST_TEN, "one write in ten": load.MIXED}
 
@@ -65,4 +67,4 @@ def growth() -> None:
             figures.compare(f"{MANY:,} greetings, {name}", rates, f"{FEW:,}", small_rates, figures.Goal(0.7))
             peaks, small_peaks = peaks + mib, small_peaks + small_mib
     figures.compare("The node's peak memory in those runs", peaks, f"{FEW:,}", small_peaks, unit=" MiB")
-    figures.state("Its peak while they were stored", [filling_mib], " MiB")
+    figures.state("Its peak while they were stored", [filling_mib], " MiB", figures.at_most(PEAK_MIB_MAX))

@@ -26,6 +26,8 @@ DEPLOYS_AT_ONCE = 3
 # By then a node has done the chores of its start.
 SETTLE_SECONDS = 20
 WATCH_SECONDS, WATCHES = 10, 3
+# No more than an empty node, but for the noise.
+CPU_OVER_EMPTY_MAX = 1.1
 
 
 def idle() -> None:
@@ -113,7 +115,7 @@ def crowd() -> None:
             for number in range(0, CROWD, CROWD // CHECKED_OF_CROWD):
                 assert load.get(nodes[0], "/", f"app{number}.localhost") == greeting_of(number)
     figures.state(f"{CROWD:,} idle apps, the memory of each", [kib_each], " KiB", at_most(20))
-    figures.compare("Their node's CPU", busy, "An empty node", empty_busy, unit=" ms/s")
+    figures.compare("Their node's CPU", busy, "An empty node", empty_busy, at_most(CPU_OVER_EMPTY_MAX), " ms/s")
     figures.compare("Its chores at the start, and each hour", [chores], "An empty node", [empty_chores], unit=" ms")
     allowed = [2 * seconds + 1 for seconds in empty_restarts]
     figures.compare("Their node's restart", restarts, "Twice an empty node's, and 1 s", allowed, at_most(1), " s")

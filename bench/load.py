@@ -1,11 +1,12 @@
 """Sends requests to the apps that a server runs."""
 
 import http.client
+import itertools
 import json
 import re
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +22,7 @@ CONNECTIONS = 32
 HELD_SHARE_MIN = 0.95
 FORM = "Content-Type: application/x-www-form-urlencoded"
 HOST = "app.localhost"
+RUN_NUMBERS = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,13 @@ class Work:
     form: str = ""
     # For wrk, in place of the rest.
     script: str = ""
+    needs_greetings: bool = False
 
 
 HOME = Work()
 SIGN = Work("/sign", form="text=" + "x" * 100)
-NEWEST_TEN = Work("/greetings")
-MIXED = Work(script="mixed.lua")
+NEWEST_TEN = Work("/greetings", needs_greetings=True)
+MIXED = Work(script="mixed.lua", needs_greetings=True)
 
 
 def get(server: Server, path: str, host: str = HOST) -> bytes:
@@ -71,6 +74,17 @@ def requests_per_second(
     raise SystemExit("too many runs failed")
 
 
+def at_fresh_app(server: Server, work: Work) -> Work:
+    """Run after run would use up one app's allowance of request lines, and then cost less."""
+    if not server.deploy_as:
+        return work
+    app = f"run{next(RUN_NUMBERS)}"
+    server.deploy_as(app)
+    if work.needs_greetings:
+        requests_per_second(server, replace(SIGN, host=f"{app}.localhost"), seconds=1)
+    return replace(work, host=f"{app}.localhost")
+
+
 def p99_milliseconds(server: Server, work: Work, rate: float) -> float:
     """Each request counts from when it was due, so a server that stalls cannot hide those that it held up."""
     command = ["taskset", "-c", servers.CLIENT_CORE, str(programs.oha()), "--no-tui", "--output-format", "json"]
@@ -92,7 +106,7 @@ def rates_in_turns(systems: list[Server], work: Work = HOME, *, is_pinned: bool 
 
     def measure(server: Server, seconds: int = figures.SECONDS) -> float:
         with servers.turn_of(server, systems):
-            return requests_per_second(server, work, seconds, is_pinned=is_pinned)
+            return requests_per_second(server, at_fresh_app(server, work), seconds, is_pinned=is_pinned)
 
     for server in systems:
         measure(server, WARM_UP_SECONDS)

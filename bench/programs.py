@@ -94,5 +94,5 @@ def workerd() -> Path:
     # The program itself, without the Node.js script that npm puts before it.
     pattern = "node_modules/@cloudflare/workerd-*/bin/workerd"
     if not any(root.glob(pattern)):
-        output_of("npm", "install", "--no-audit", "--no-fund", "--prefix", root, f"workerd@{WORKERD_VERSION}")
+        output_of(from_apt("npm"), "install", "--no-audit", "--no-fund", "--prefix", root, f"workerd@{WORKERD_VERSION}")
     return next(root.glob(pattern))

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import traceback
 from collections.abc import Callable
 
 import figures
@@ -30,10 +31,23 @@ BENCHMARKS: dict[str, Callable[[], None]] = {
     )
 }
 
+
+def has_run(name: str) -> bool:
+    """One that fails does not cost the hour that the others take."""
+    try:
+        BENCHMARKS[name]()
+    except (Exception, SystemExit):  # noqa: BLE001
+        traceback.print_exc()
+        figures.print_row(name, "failed", "", "", "")
+        return False
+    return True
+
+
 if __name__ == "__main__":
     chosen = sys.argv[1:] or list(BENCHMARKS)
     if not set(chosen) <= set(BENCHMARKS):
         raise SystemExit(f"ONLY takes any of: {' '.join(BENCHMARKS)}")
     figures.print_head()
-    for name in chosen:
-        BENCHMARKS[name]()
+    failed = [name for name in chosen if not has_run(name)]
+    if failed:
+        raise SystemExit(f"These failed: {' '.join(failed)}")

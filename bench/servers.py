@@ -30,6 +30,8 @@ class Server:
     pid: int
     admin_address: str = ""
     token: str = ""
+    # Deploys its app again, under this id.
+    deploy_as: Callable[[str], None] | None = None
 
     def admin(self, path: str, message: object = None) -> bytes:
         """With no message it is a GET, with bytes a PUT, and otherwise a POST of JSON."""
@@ -76,15 +78,12 @@ class Server:
         return self.status_mib("VmRSS") + sum(Server(self.address, int(child)).resident_mib() for child in children)
 
 
-def give_turn(systems: list[Server], server: Server) -> None:
-    """Suspends the other systems, whose collecting and compacting would take from the same core."""
-    for system in systems:
-        os.killpg(system.pid, signal.SIGCONT if system is server else signal.SIGSTOP)
-
-
 @contextmanager
 def turn_of(server: Server, systems: list[Server]) -> Iterator[None]:
-    give_turn(systems, server)
+    """Suspends the other systems, whose collecting and compacting would take from the same core."""
+    for system in systems:
+        if system is not server:
+            os.killpg(system.pid, signal.SIGSTOP)
     try:
         yield
     finally:
@@ -179,7 +178,8 @@ def gale_in(data: Path, cores: str | None = SERVER_CORE, config: str = "") -> It
 def gale(app: str | None, cores: str | None = SERVER_CORE, config: str = "") -> Iterator[Server]:
     with data_folder() as data, gale_in(Path(data), cores, config) as server:
         if app:
-            server.deploy(app, "app")
+            server.deploy_as = partial(server.deploy, app)
+            server.deploy_as("app")
         yield server
 
 

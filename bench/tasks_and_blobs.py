@@ -58,12 +58,12 @@ def tasks() -> None:
             drain_rate(server, FEW_TASKS)
 
         def drain(server: Server) -> float:
-            servers.give_turn([few, many, guestbook], server)
-            return statistics.harmonic_mean([drain_rate(server, FEW_TASKS) for _ in range(DRAINS_PER_RUN)])
+            with servers.turn_of(server, [few, many, guestbook]):
+                return statistics.harmonic_mean([drain_rate(server, FEW_TASKS) for _ in range(DRAINS_PER_RUN)])
 
         def write() -> float:
-            servers.give_turn([few, many, guestbook], guestbook)
-            return load.requests_per_second(guestbook, load.SIGN)
+            with servers.turn_of(guestbook, [few, many, guestbook]):
+                return load.requests_per_second(guestbook, load.SIGN)
 
         of_few, of_many, writes = figures.in_turns([partial(drain, few), partial(drain, many), write])
         figures.compare(f"Draining a queue of {FEW_TASKS:,}", of_few, "Gale's guestbook writes", writes, Goal(0.5))

@@ -34,7 +34,7 @@ def contest(name: str, work: Work, gale: Server, peers: dict[str, tuple[Server, 
 
     def tail(server: Server, rate: float) -> float:
         with servers.turn_of(server, systems):
-            return load.p99_milliseconds(server, work, rate)
+            return load.p99_milliseconds(server, load.at_fresh_app(server, work), rate)
 
     for (peer_name, (peer, goal)), theirs in zip(peers.items(), others, strict=True):
         figures.compare(name, ours, peer_name, theirs, Goal(goal))
@@ -59,7 +59,8 @@ def hello() -> None:
 
 def plain() -> None:
     with servers.gale(None) as gale, servers.wasmtime_serve() as usual, servers.wasmtime_serve(*TUNED) as tuned:
-        gale.deploy_component("app", programs.component("wasi-hello").read_bytes())
+        gale.deploy_as = partial(gale.deploy_component, component=programs.component("wasi-hello").read_bytes())
+        gale.deploy_as("app")
         assert all(load.get(server, "/") == GREETING for server in (gale, usual, tuned))
         peers = {"`wasmtime serve`": (usual, 1.3), "`wasmtime serve`, tuned": (tuned, 1)}
         contest("A plain component, fresh each time", load.HOME, gale, peers)
@@ -68,6 +69,7 @@ def plain() -> None:
 def guestbook() -> None:
     with servers.gale("examples/guestbook") as gale, servers.workerd("guestbook") as peer:
         contest("Guestbook, a durable write", load.SIGN, gale, {"workerd": (peer, 5)})
+        load.requests_per_second(gale, load.SIGN, seconds=1)
         assert all(len(json.loads(load.get(server, "/greetings"))["greetings"]) == 10 for server in (gale, peer))
         contest("Guestbook, the newest ten", load.NEWEST_TEN, gale, {"workerd": (peer, 4)})
         ours, theirs = load.rates_in_turns([gale, peer], load.MIXED)
@@ -96,13 +98,16 @@ def spinning(server: Server) -> Iterator[None]:
 def neighbour() -> None:
     with servers.gale("examples/hello") as gale:
         gale.deploy("bench/burner", "spinner")
-        alone = partial(load.requests_per_second, gale)
+
+        def alone() -> float:
+            return load.requests_per_second(gale, load.at_fresh_app(gale, load.HOME))
 
         def beside_spinner() -> float:
+            work = load.at_fresh_app(gale, load.HOME)
             with spinning(gale):
-                return alone()
+                return load.requests_per_second(gale, work)
 
-        alone(seconds=load.WARM_UP_SECONDS)
+        load.requests_per_second(gale, seconds=load.WARM_UP_SECONDS)
         beside, quiet = figures.in_turns([beside_spinner, alone])
     figures.compare(
         f"Hello beside an app that spins on {SPINNING_REQUESTS} requests", beside, "Alone", quiet, Goal(0.4)
