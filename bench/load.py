@@ -80,9 +80,12 @@ def at_fresh_app(server: Server, work: Work) -> Work:
         return work
     app = f"run{next(RUN_NUMBERS)}"
     server.deploy_as(app)
+    moved = replace(work, host=f"{app}.localhost")
     if work.needs_greetings:
-        requests_per_second(server, replace(SIGN, host=f"{app}.localhost"), seconds=1)
-    return replace(work, host=f"{app}.localhost")
+        requests_per_second(server, replace(SIGN, host=moved.host), seconds=1)
+    # Its peers are warm already.
+    requests_per_second(server, moved, seconds=1)
+    return moved
 
 
 def p99_milliseconds(server: Server, work: Work, rate: float) -> float:
