@@ -96,21 +96,21 @@ def writes(gale: Gale, peer: RocksDb) -> None:
             compare(work, partial(afresh, gale.folder, ours), partial(afresh, peer.folder, synced))
 
 
+def warm_random_reads(source: str, gale: Gale, peer: RocksDb) -> None:
+    theirs = partial(peer.rate, "readseq,readrandom", f"--duration={SECONDS}")
+    compare(f"random reads from {source}", partial(gale.rate, "scan", "random-reads"), theirs)
+
+
 def reads(gale: Gale, peer: RocksDb) -> None:
     afresh(gale.folder, partial(gale.rate, "fill"))
     peer.rate("fillseq,compact")
-    timed = f"--duration={SECONDS}"
     compare(
         "random reads from disk",
         partial(uncached, gale.folder, partial(gale.rate, "random-reads", f"--count={COLD_READS}")),
         partial(uncached, peer.folder, partial(peer.rate, "readrandom", f"--reads={COLD_READS}")),
     )
     compare("scans", partial(gale.rate, "scan", "scan"), partial(peer.rate, "readseq,readseq"))
-    compare(
-        "random reads from the page cache",
-        partial(gale.rate, "scan", "random-reads"),
-        partial(peer.rate, "readseq,readrandom", timed),
-    )
+    warm_random_reads("the page cache", gale, peer)
     # Its only benchmark that gets keys one by one and in order. The cache is too small to hold a row.
     in_order = ("readseq,readtorowcache", "--use_existing_keys", "--row_cache_size=1")
     compare("sequential reads", partial(gale.rate, "scan", "sequential-reads"), partial(peer.rate, *in_order))
@@ -119,16 +119,13 @@ def reads(gale: Gale, peer: RocksDb) -> None:
 def reads_of_default_blocks(gale: Gale, peer: RocksDb) -> None:
     """What a table gets whose owner has not chosen its blocks for random reads."""
     gale.rate("fill")
-    theirs = partial(peer.rate, "readseq,readrandom", f"--duration={SECONDS}")
-    rates = figures.in_turns([partial(gale.rate, "scan", "random-reads"), theirs])
-    figures.compare("Bigtable, random reads from the page cache, default blocks", rates[0], "RocksDB", rates[1], GOAL)
+    warm_random_reads("the page cache, default blocks", gale, peer)
 
 
 def reads_from_memory(gale: Gale, peer: RocksDb) -> None:
     gale.rate("fill")
     peer.rate("fillseq,compact")
-    theirs = partial(peer.rate, "readseq,readrandom", f"--duration={SECONDS}")
-    compare("random reads from memory", partial(gale.rate, "scan", "random-reads"), theirs)
+    warm_random_reads("memory", gale, peer)
 
 
 def bigtable() -> None:
