@@ -78,32 +78,34 @@ class Node:
 
 
 @contextmanager
-def etcd_members(folder: Path, *flags: str) -> Iterator[list[str]]:
+def etcd_members(folder: Path, *flags: str) -> Iterator[list[servers.Server]]:
     etcd = programs.from_apt("etcd", "etcd-server")
     clients, peers = ([servers.free_address() for _ in NODES] for _ in range(2))
     members = ",".join(f"m{member}=http://{peers[member]}" for member in NODES)
     with ExitStack() as stack:
+        started = []
         for member in NODES:
             client, peer = f"http://{clients[member]}", f"http://{peers[member]}"
             command = [etcd, "--name", f"m{member}", "--data-dir", str(folder / f"etcd{member}")]
             command += ["--listen-client-urls", client, "--advertise-client-urls", client, "--initial-cluster", members]
             command += ["--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, *flags]
-            stack.enter_context(servers.running(clients[member], *command, cores=None, is_quiet=True))
-        yield clients
+            started.append(stack.enter_context(servers.running(clients[member], *command, cores=None, is_quiet=True)))
+        yield started
 
 
 @contextmanager
 def gale_nodes(
-    folder: Path, etcd: list[str], cores: Sequence[str | None] = (None,) * len(NODES)
+    folder: Path, etcd: list[servers.Server], cores: Sequence[str | None] = (None,) * len(NODES)
 ) -> Iterator[list[Node]]:
     """One node for each of `cores`, pinned to it."""
     (folder / "key").write_text(secrets.token_hex())
+    members = ",".join(member.address for member in etcd)
     with ExitStack() as stack:
         nodes = []
         for number, core in enumerate(cores):
             data, (name, apps, admin, api) = folder / f"node{number}", (servers.free_address() for _ in range(4))
             command = ["taskset", "-c", core] if core else []
-            command += [str(programs.gale()), "serve", "--data", str(data), "--etcd", ",".join(etcd), "--listen", apps]
+            command += [str(programs.gale()), "serve", "--data", str(data), "--etcd", members, "--listen", apps]
             command += ["--admin-listen", admin, "--api-listen", api, "--node-listen", name]
             nodes.append(Node(data, name, apps, admin, api, [*command, "--cluster-key", str(folder / "key")]))
             stack.callback(nodes[-1].kill)
@@ -147,7 +149,7 @@ def cluster() -> None:
         commits, puts = figures.in_turns(
             [
                 partial(microseconds_per_call, [node.api for node in nodes], "put", *token),
-                partial(microseconds_per_call, etcd, "etcd-put"),
+                partial(microseconds_per_call, [member.address for member in etcd], "etcd-put"),
             ]
         )
         figures.compare("A cluster, one client's commit", commits, "An etcd put", puts, figures.at_most(1.5), " µs")

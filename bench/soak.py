@@ -27,6 +27,8 @@ MINUTES_MIN = 2
 ETCD_KEEPS = "5m"
 GROWTH_MAX = 1.15
 
+Gauges = dict[str, Callable[[], float]]
+
 
 def get(node: Node, path: str) -> str:
     """Gives `OK`, or what went wrong."""
@@ -61,19 +63,19 @@ def mib_under(folder: Path) -> float:
     return size_bytes / 2**20
 
 
-def gauges(nodes: list[Node], folder: Path) -> dict[str, Callable[[], float]]:
+def gauges(nodes: list[Node], etcd: list[servers.Server], folder: Path) -> Gauges:
     """Each is the greatest among the nodes, or the members."""
     processes = [node.server() for node in nodes]
     return {
         "Memory, MiB": lambda: max(each.status_mib("RssAnon") for each in processes),
         "Open files": lambda: max(len(list(Path(f"/proc/{each.pid}/fd").iterdir())) for each in processes),
         "Chunks, MiB": lambda: max(mib_under(node.data / "storage/chunks") for node in nodes),
-        "etcd, MiB": lambda: max(mib_under(each) for each in folder.glob("etcd*/member/snap")),
+        "etcd's database, MiB": lambda: max(mib_under(each) for each in folder.glob("etcd*/member/snap")),
+        "etcd's memory, MiB": lambda: max(each.status_mib("RssAnon") for each in etcd),
     }
 
 
-def sample(nodes: list[Node], folder: Path, began: float, seconds: float) -> dict[str, list[float]]:
-    read = gauges(nodes, folder)
+def sample(read: Gauges, nodes: list[Node], folder: Path, began: float, seconds: float) -> dict[str, list[float]]:
     samples: dict[str, list[float]] = {name: [] for name in read}
     for count in range(1, int(seconds / SAMPLE_EVERY_SECONDS) + 1):
         time.sleep(max(0, began + count * SAMPLE_EVERY_SECONDS - time.monotonic()))
@@ -116,7 +118,7 @@ def soak(minutes: int) -> None:
             with ThreadPoolExecutor(CLIENTS) as pool:
                 clients = [pool.submit(keep_asking, nodes, client, began, ended) for client in range(CLIENTS)]
                 try:
-                    samples = sample(nodes, folder, began, seconds)
+                    samples = sample(gauges(nodes, etcd, folder), nodes, folder, began, seconds)
                 finally:
                     ended.set()
             outcomes = sum((client.result() for client in clients), Counter[str]())

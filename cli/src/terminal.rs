@@ -16,14 +16,19 @@ pub fn inert(text: &str) -> String {
     shown
 }
 
-/// Standard output, for an app's bytes. Of the control characters it lets only tabs and line ends pass.
+/// Of the control characters it lets only tabs and line ends pass.
+pub fn inert_lines(text: &str) -> String {
+    let lines = text.split('\n').map(|line| line.split('\t').map(inert).collect::<Vec<_>>().join("\t"));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// Standard output, for an app's bytes, through [`inert_lines`].
 pub struct InertTerminal;
 
 impl Write for InertTerminal {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        let text = String::from_utf8_lossy(bytes);
-        let lines = text.split('\n').map(|line| line.split('\t').map(inert).collect::<Vec<_>>().join("\t"));
-        std::io::stdout().write_all(lines.collect::<Vec<_>>().join("\n").as_bytes()).map(|()| bytes.len())
+        let text = inert_lines(&String::from_utf8_lossy(bytes));
+        std::io::stdout().write_all(text.as_bytes()).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> std::io::Result<()> {

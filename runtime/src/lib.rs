@@ -47,7 +47,7 @@ pub use config::{Config, open_bucket};
 pub use digest::Digest;
 pub use domains::parse as parse_domain;
 pub use emulator::Emulator;
-pub use gale_sandbox::compile_standard_input;
+pub use gale_sandbox::{SharedCode, compile_standard_input};
 pub use gale_services::images::{IMAGE_COMMAND, process_standard_input};
 pub use node::{COMPILE_COMMAND, Node, Options, StandIns};
 pub use storage::{EtcdUrls, Joining, convert_to_cluster};

@@ -11,6 +11,7 @@ use futures_util::future::{LocalBoxFuture, ready};
 use gale_entities::MissingIndexes;
 use gale_machine::{BackgroundTask, Clock, Disk};
 use gale_network::Offer;
+use gale_sandbox::SharedCode;
 use gale_services::fetch::StandIn;
 use gale_services::mail::SmtpServer;
 use gale_wire::Status;
@@ -59,7 +60,7 @@ pub struct Options {
     pub is_development: bool,
     pub missing_indexes: MissingIndexes,
     /// Where one developer's nodes leave compiled code for each other.
-    pub shared_code: Option<PathBuf>,
+    pub shared_code: Option<SharedCode>,
     pub stand_ins: Option<StandIns>,
 }
 

@@ -36,4 +36,5 @@ pub use program::{Code, Files, Program, ProgramSettings};
 pub use sandboxes::{Sandboxes, Settings};
 pub use seat::{NoSeat, Seat};
 pub use secrets::Secrets;
+pub use shared_code::SharedCode;
 pub use tenant::{QUEUE_WAIT_MAX, Services, Tenant};

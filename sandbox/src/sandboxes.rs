@@ -14,7 +14,7 @@ use crate::code_cache::CodeCache;
 use crate::host::{self, Host};
 use crate::pool::Pool;
 use crate::ticker::Ticker;
-use crate::{Code, LoadError, Services, Tenant, compiler, engine, shared_code};
+use crate::{Code, LoadError, Services, SharedCode, Tenant, compiler, engine};
 
 #[derive(Clone)]
 pub struct Settings {
@@ -27,8 +27,7 @@ pub struct Settings {
     pub memory_bytes: usize,
     /// It must call [`compile_standard_input`](crate::compile_standard_input).
     pub compiler: Child,
-    /// Where one developer's nodes leave compiled code for each other.
-    pub shared_code: Option<PathBuf>,
+    pub shared_code: Option<SharedCode>,
     pub clock: Arc<dyn Clock>,
 }
 
@@ -86,9 +85,7 @@ impl Sandboxes {
                 let compile =
                     async { Ok::<_, E>(compiler::compile(&self.settings.compiler, &wasm.await?).await?) };
                 let machine_code = match &self.settings.shared_code {
-                    Some(folder) => {
-                        shared_code::find_or(folder.join(self.cache.name(digest)), compile).await?
-                    }
+                    Some(shared) => shared.find_or(&self.cache.name(digest), compile).await?,
                     None => compile.await?,
                 };
                 let (cache, digest) = (self.cache.clone(), digest.to_owned());

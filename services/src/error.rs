@@ -43,6 +43,7 @@ impl From<gale_entities::Error> for Error {
     fn from(error: gale_entities::Error) -> Self {
         let code = match error {
             gale_entities::Error::OutcomeUnknown(_) => Code::OutcomeUnknown,
+            gale_entities::Error::Invalid(_) => Code::Invalid,
             gale_entities::Error::Damaged(_) => Code::Internal,
             gale_entities::Error::OverQuota => Code::OverQuota,
             _ => Code::Unavailable,

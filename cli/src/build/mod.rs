@@ -10,6 +10,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use gale_runtime::SharedCode;
 
 use crate::app_folder::AppFolder;
 use crate::sdk::{self, Language};
@@ -91,8 +92,8 @@ pub async fn examine(language: Language, folder: &Path) -> Result<String> {
 }
 
 /// Where the app's `gale dev` and its tests keep machine code for each other.
-pub fn shared_code(app: &Path) -> Option<PathBuf> {
-    work_folder(app).ok().map(|folder| folder.join("code"))
+pub fn shared_code(app: &Path) -> Option<SharedCode> {
+    work_folder(app).ok().map(|folder| SharedCode { folder: folder.join("code"), files_kept: 4 })
 }
 
 /// All that is in it can be made again.

@@ -129,7 +129,7 @@ fn print(entries: &[LogEntry], as_json: bool) -> Result<()> {
                 "{} {:7} {request} {}",
                 at.strftime("%F %T%.3f"),
                 entry.level.to_uppercase(),
-                inert(&entry.message)
+                indented(&entry.message)
             )?;
         }
     }
@@ -137,16 +137,6 @@ fn print(entries: &[LogEntry], as_json: bool) -> Result<()> {
 }
 
 /// A message may hold a visitor's text, which must neither drive the terminal nor pass for an entry.
-fn inert(message: &str) -> String {
-    let mut shown = String::with_capacity(message.len());
-    for character in message.chars() {
-        match character {
-            '\n' => shown.push_str("\n    "),
-            _ if terminal::is_active(character) && character != '\t' => {
-                shown.extend(character.escape_default())
-            }
-            _ => shown.push(character),
-        }
-    }
-    shown
+fn indented(message: &str) -> String {
+    terminal::inert_lines(message).replace('\n', "\n    ")
 }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use gale_runtime::{Config, EtcdUrls, Joining, Node, Options};
+use gale_runtime::{Config, EtcdUrls, Joining, Node, Options, SharedCode};
 
 use crate::listeners::{Listeners, parse_address};
 use crate::signals::StopSignals;
@@ -27,6 +27,9 @@ pub struct Arguments {
     config: Option<PathBuf>,
     #[command(flatten)]
     cluster: Option<ClusterArguments>,
+    /// For Gale's own tests, whose hundreds of nodes run the same few components
+    #[arg(long, hide = true)]
+    shared_code: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -44,7 +47,7 @@ struct ClusterArguments {
 }
 
 pub async fn run(
-    Arguments { data, listeners, https_listen, domain, config, cluster }: Arguments,
+    Arguments { data, listeners, https_listen, domain, config, cluster, shared_code }: Arguments,
 ) -> Result<()> {
     let config = config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
     let mut signals = StopSignals::catch()?;
@@ -53,8 +56,15 @@ pub async fn run(
         node_listen,
         key_file: cluster_key,
     });
-    let options =
-        Options { domain: domain.clone(), https_listen, config, cluster, ..listeners.with_data(data)? };
+    let shared_code = shared_code.map(|folder| SharedCode { folder, files_kept: 200 });
+    let options = Options {
+        domain: domain.clone(),
+        https_listen,
+        config,
+        cluster,
+        shared_code,
+        ..listeners.with_data(data)?
+    };
     let node = tokio::select! {
         node = Node::start(options) => node?,
         () = signals.next() => return Ok(()),

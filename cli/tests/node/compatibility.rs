@@ -4,7 +4,11 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
+use gale_machine::{Clock, Micros, SystemClock};
+use gale_runtime::StandIns;
 use reqwest::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -17,6 +21,7 @@ use crate::support::visitor::Visitor;
 use crate::support::*;
 
 const FORMATS: [u8; 1] = [1];
+const TRACE: &str = "0123456789abcdef0123456789abcdef";
 const KEPT_OF_A_FOLDER: [&str; 4] = ["format", "admin-token", "secrets-key", "storage"];
 
 fn sample(format: u8, name: &str) -> PathBuf {
@@ -63,10 +68,14 @@ async fn filled_node(format: u8) -> (Node, String) {
     }
     node.users(&["add", "kim@a.example", "--admin"], PASSWORD).await.unwrap();
     let token = node.with_token("--app app --role viewer").await.token;
-    for path in ["start", "add/2001", "add/2002"] {
+    let traced =
+        node.request(Method::POST, "app/start").header("traceparent", format!("00-{TRACE}-{:016}-01", 1));
+    assert_eq!(traced.send().await.unwrap().status(), 200);
+    for path in ["add/2001", "add/2002"] {
         post(&node, path).await;
     }
-    let node = node.restart("").await;
+    node.job_text("run years").await;
+    let node = Node::start_in(node.stop().await).await;
     post(&node, "add/2003").await;
     (node, token)
 }
@@ -107,6 +116,42 @@ async fn check_sample(node: &Node, format: u8) {
 async fn a_data_folder_opens_and_the_app_in_it_runs() {
     for format in FORMATS {
         check_sample(&Node::start_in(unpack(format).await).await, format).await;
+    }
+}
+
+/// The system's clock, put back.
+struct ClockBehindBy(Micros);
+
+impl Clock for ClockBehindBy {
+    fn now(&self) -> Micros {
+        SystemClock.now() - self.0
+    }
+
+    fn elapsed(&self) -> Duration {
+        SystemClock.elapsed()
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_is_kept_only_for_a_time_is_read_on_the_day_that_it_was_written() {
+    for format in FORMATS {
+        let (home, written) = (unpack(format).await, expected(format)["written"].as_i64().unwrap());
+        let clock = Arc::new(ClockBehindBy(SystemClock.now() - written));
+        let stand_ins = StandIns { clock, web: Arc::new(|_| Ok(Default::default())) };
+        let (_node, node) = in_process::start(&home.path().join("data"), None, Some(stand_ins)).await;
+
+        assert_eq!(node.log_entries("--text library").await[0]["level"], "warning");
+        assert_eq!(node.log_entries("--text /start").await[0]["trace_id"], TRACE);
+        assert_has(node.gale(&format!("traces show {TRACE}")).await.unwrap(), "mail.send");
+        let letter = &node.mail_list().await[0];
+        assert_eq!(letter["subject"], "Grüße");
+        assert_has(
+            node.mail(&["show", letter["id"].as_str().unwrap()]).await.unwrap(),
+            "The library is open.",
+        );
+        assert_has(node.ask("apps/app/audit").await.to_string(), "KEY");
+        let job = &node.ask("apps/app/jobs").await[0];
+        assert_eq!(node.job_text(&format!("output {}", job["id"].as_str().unwrap())).await, "x\t4003\n");
     }
 }
 
@@ -185,10 +230,11 @@ async fn the_format_that_a_node_writes_has_its_samples() {
     let (node, token) = filled_node(newest).await;
     assert_eq!(fs::read_to_string(node.data().join("format")).unwrap(), format!("{newest}\n"));
     if std::env::var_os("GALE_WRITE_SAMPLES").is_some() {
-        let contents = json!({"token": token, "contents": contents_of(&node).await});
-        fs::write(sample(newest, "contents.json"), format!("{contents:#}\n")).unwrap();
+        let contents = contents_of(&node).await;
         run(node.command(&["backup", "--all"]).arg(sample(newest, "all.backup"))).await.unwrap();
         let (home, mut tar) = (node.kill().await, Command::new("tar"));
+        let about = json!({"token": token, "contents": contents, "written": SystemClock.now()});
+        fs::write(sample(newest, "contents.json"), format!("{about:#}\n")).unwrap();
         tar.arg("-czf").arg(sample(newest, "data.tar.gz")).args(KEPT_OF_A_FOLDER);
         run(tar.current_dir(home.path().join("data"))).await.unwrap();
     }

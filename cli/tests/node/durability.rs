@@ -50,44 +50,13 @@ async fn greetings_survive_kill_9() {
     assert_eq!(node.token, token);
 }
 
-async fn start_on(disk: &SimulatedDisk, data: &Path) -> (gale_runtime::Node, Remote) {
-    let options = gale_runtime::Options {
-        cluster: None,
-        data: data.into(),
-        listen: ([127, 0, 0, 1], 0).into(),
-        https_listen: None,
-        admin_listen: ([127, 0, 0, 1], 0).into(),
-        api_listen: ([127, 0, 0, 1], 0).into(),
-        domain: "localhost".into(),
-        config: Default::default(),
-        mail_listen: None,
-        program: GALE.into(),
-        disk: Some(Arc::new(disk.clone())),
-        is_development: false,
-        missing_indexes: gale_entities::MissingIndexes::Refuse,
-        shared_code: None,
-        stand_ins: None,
-    };
-    let node = gale_runtime::Node::start(options).await.unwrap();
-    let admin_url = format!("http://{}", node.admin_address);
-    let remote = Remote {
-        address: node.address,
-        admin_url,
-        api_url: format!("http://{}", node.api_address),
-        mail_address: String::new(),
-        token: node.admin_token.clone(),
-        http: http().build().unwrap(),
-    };
-    (node, remote)
-}
-
 #[tokio::test(flavor = "multi_thread")]
 async fn greetings_survive_a_disk_that_drops_unsynced_bytes() {
     let (mut disk, mut acknowledged) = (SimulatedDisk::default(), Vec::new());
     for round in 0..3 {
         // A new folder each time, so that nothing but the simulated disk carries over.
         let data = tempfile::tempdir().unwrap();
-        let (node, remote) = start_on(&disk, data.path()).await;
+        let (node, remote) = in_process::start(data.path(), Some(Arc::new(disk.clone())), None).await;
         if round == 0 {
             remote.deploy("app", &App::example("guestbook"), &[]).await.unwrap();
         }

@@ -7,6 +7,7 @@ pub mod admin;
 pub mod background;
 pub mod bigtable;
 pub mod datastore;
+pub mod in_process;
 pub mod instances;
 pub mod jobs;
 pub mod puppet;
@@ -31,6 +32,8 @@ use tokio::process::{Child, Command};
 
 pub const GALE: &str = env!("CARGO_BIN_EXE_gale");
 pub const TARGET: &str = "wasm32-unknown-unknown";
+/// Spares each node the compiler. A test of the compiler's limits goes without.
+pub const SHARED_CODE: [&str; 2] = ["--shared-code", concat!(env!("CARGO_TARGET_TMPDIR"), "/machine-code")];
 /// Only a failing test ever waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -79,6 +82,7 @@ static GUESTS: LazyLock<PathBuf> = LazyLock::new(|| {
         "-pwebtable",
         "-pplain",
         "-ppuppet",
+        "-pone-call-puppet",
         "-phello",
         "-pguestbook",
         "-pstandup",
@@ -263,6 +267,10 @@ impl Node {
             "--mail-listen",
             "0",
         ]);
+        if !fs::read_to_string(home.path().join("gale.toml")).is_ok_and(|config| config.contains("compile_"))
+        {
+            command.args(SHARED_CODE);
+        }
         command.args(flags).env("SSL_CERT_FILE", home.path().join("ca.pem")).env_remove("SSL_CERT_DIR");
         let mut process =
             command.current_dir(home.path()).stdout(Stdio::piped()).stderr(messages).spawn().unwrap();
@@ -301,6 +309,13 @@ impl Node {
         let home = self.kill().await;
         fs::write(home.path().join("gale.toml"), config).unwrap();
         Self::start_in(home).await
+    }
+
+    /// With SIGTERM, so that it stores its logs and traces.
+    pub async fn stop(mut self) -> TempDir {
+        self.signal(Signal::TERM);
+        assert!(self.process.wait().await.unwrap().success());
+        self.home
     }
 
     /// With SIGKILL.

@@ -51,6 +51,7 @@ pub async fn status(State(platform): Node) -> Json<ClusterStatus> {
             address: name_of(cluster, member.address),
             id: member.node.to_string(),
             rack: member.rack.clone(),
+            release: member.release.clone(),
             state,
             tablets,
             chunks: disk.map(|disk| disk.chunks),

@@ -20,6 +20,7 @@ pub struct NodeStatus {
     pub address: String,
     pub id: String,
     pub rack: Option<String>,
+    pub release: String,
     pub state: NodeState,
     /// What follows is unknown of a node that does not answer.
     pub tablets: Option<usize>,

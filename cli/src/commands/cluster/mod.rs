@@ -115,6 +115,7 @@ fn print_status(status: &ClusterStatus) -> Result<()> {
             node.address.clone(),
             node.id.clone(),
             format!("{state}{}", if leads { ", leader" } else { "" }),
+            node.release.clone(),
             node.rack.clone().unwrap_or_default(),
             known(node.tablets.map(|count| count.to_string())),
             known(node.chunks.map(|count| count.to_string())),
@@ -122,7 +123,8 @@ fn print_status(status: &ClusterStatus) -> Result<()> {
             size(node.free_bytes),
         ]
     };
-    let heading = ["NODE", "ID", "STATE", "RACK", "TABLETS", "CHUNKS", "USED", "FREE"].map(String::from);
+    let heading =
+        ["NODE", "ID", "STATE", "RELEASE", "RACK", "TABLETS", "CHUNKS", "USED", "FREE"].map(String::from);
     table::print([heading].into_iter().chain(status.nodes.iter().map(row)))?;
     if let (Some(all), Some(short), Some(in_bucket)) =
         (status.chunks, status.under_replicated_chunks, status.chunks_in_bucket)

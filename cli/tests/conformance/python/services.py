@@ -43,6 +43,8 @@ def table():
         "if": READINGS.check_and_mutate_row("roof#1", filters.value("old"), then=tables.DeleteAllFromRow()),
     }
     READINGS.delete_rows(tables.RowRange.with_prefix("yard#2"))
+    tables.Table("scrap").create({})
+    tables.Table("scrap").delete_table()
     try:
         READINGS.mutate_row("x", tables.SetCell("sea", "c", ""))
     except errors.NotFoundError:

@@ -83,20 +83,32 @@ impl Victim {
         eventually("the job ends", async || self.run(&describe).await.ok().filter(has_ended)).await
     }
 
+    /// Gives what the script streamed. A response that breaks off counts as a 502.
+    async fn run_in_one_call(&self, script: &str) -> Result<String, StatusCode> {
+        let request = self.node.request(reqwest::Method::POST, "streamer/").body(script.to_owned());
+        let response = request.send().await.map_err(|_| StatusCode::BAD_GATEWAY)?;
+        match response.status() {
+            StatusCode::OK => response.text().await.map_err(|_| StatusCode::BAD_GATEWAY),
+            status => Err(status),
+        }
+    }
+
     async fn try_variants(&self, example: &str) {
         let (name, _) = last_call(example);
         for (number, script) in variants_of(example).iter().enumerate() {
-            let outcome = match name.strip_prefix("job-task.") {
-                Some(function) => Ok(self.run_in_job(&format!("{function}{number}"), script).await),
-                None => self.run(script).await,
+            let outcome = match name.split_once('.').unwrap() {
+                ("job-task", function) => Ok(self.run_in_job(&format!("{function}{number}"), script).await),
+                ("response-stream", "finish") => self.run_in_one_call(script).await,
+                ("response-stream", _) => {
+                    self.run_in_one_call(&format!("{script}\nresponse-stream.finish")).await
+                }
+                _ => self.run(script).await,
             };
             if number == 0 {
                 // A sound cursor cannot be written in advance, so `InvalidCursor` passes.
                 let is_taken =
                     |answer: &String| !answer.contains("Mistake") && !answer.contains("Code::Invalid,");
-                // These are for the one-call export, which the puppet lacks.
-                let may_trap = name.starts_with("response-stream.");
-                assert!(outcome.as_ref().map_or(may_trap, is_taken), "{name}: {outcome:?}");
+                assert!(outcome.as_ref().is_ok_and(is_taken), "{name}: {outcome:?}");
             }
             match outcome {
                 Ok(answer) => assert!(!answer.contains("Code::Internal"), "{answer} for {script:.2000}"),

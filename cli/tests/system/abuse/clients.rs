@@ -53,11 +53,16 @@ async fn slow_clients_hold_up_only_the_app_that_they_call() {
     let post =
         |app: &str, framing: &str| format!("POST / HTTP/1.1\r\nHost: {app}.localhost\r\n{framing}\r\n\r\n");
     let get = |path: &str| format!("GET {path} HTTP/1.1\r\nHost: large.localhost\r\n\r\n");
+    let endless = "response-stream.start [200, []]\n1000000 response-stream.write [[<1000000,7>]]";
     let cases = [
         ("small bodies that stall", post("neighbour", "Content-Length: 60000") + "a"),
         ("large bodies that stall", post("app", "Content-Length: 9000000") + &"a".repeat(200_000)),
         ("chunks that stall", post("app", "Transfer-Encoding: chunked") + "1\r\na\r\n"),
         ("responses that nobody reads", get("/large").repeat(4)),
+        (
+            "streams that nobody reads",
+            post("streamer", &format!("Content-Length: {}", endless.len())) + endless,
+        ),
         ("files that nobody reads", get("/files/a")),
     ];
     for (what, text) in cases {

@@ -25,7 +25,7 @@ const CONFIG: &str = r#"
 /// buffers and the allocator's slack.
 const MEMORY_MIB_MAX: u64 = (256 + 32 + 32) + (320 + 128) + 512;
 
-/// A node with the apps `app`, which is the puppet, and `neighbour`.
+/// A node with the apps `app`, which is the puppet, `streamer`, which is its twin with one call, and `neighbour`.
 struct Victim {
     node: Node,
     /// A server that answers at `/`, never at `/hang`, and without end at `/flood`.
@@ -39,6 +39,7 @@ impl Victim {
         let messages = fs::File::create(home.path().join("messages")).unwrap();
         let node = Node::start_logging_to(messages.into(), home, &[]).await;
         node.deploy("app", &puppet::app("request_timeout: 50s"), &[]).await.unwrap();
+        node.deploy("streamer", &App::of("one_call_puppet", "request_timeout: 50s"), &[]).await.unwrap();
         node.deploy("neighbour", &App::of("probe", ""), &[]).await.unwrap();
         let flood = async || Body::from_stream(stream::repeat(Ok::<_, String>(vec![0; 1 << 16])));
         let router =

@@ -170,6 +170,7 @@ async fn no_fault_loses_a_write_or_shows_a_stale_one() {
     work.bank.check_the_books(&rig.client(1)).await;
     assert!(work.registers.are_linearizable());
     let status = rig.json(2, "cluster status").await;
+    assert_eq!(status["nodes"][0]["release"], env!("CARGO_PKG_VERSION"));
     let tablets: u64 =
         status["nodes"].as_array().unwrap().iter().filter_map(|node| node["tablets"].as_u64()).sum();
     assert!(tablets >= 9, "too few splits: {status}");

@@ -61,7 +61,12 @@ impl Rig {
         let Member { machine, data, .. } = &self.nodes[node];
         let mut command = machine.command(GALE);
         let listeners = "--listen 0.0.0.0:8080 --admin-listen 0.0.0.0:8000 --api-listen 0.0.0.0:8081";
-        command.args(["serve", "--config", "gale.toml"]).args(listeners.split(' ')).arg("--data").arg(data);
+        command
+            .args(["serve", "--config", "gale.toml"])
+            .args(SHARED_CODE)
+            .args(listeners.split(' '))
+            .arg("--data")
+            .arg(data);
         // So that the same load fills a node on any machine.
         command.current_dir(&self.home).env("TOKIO_WORKER_THREADS", "2");
         command

@@ -202,8 +202,14 @@ impl Shared {
         }
         let session = Session::open(self.cell.clone(), self.clock.clone()).await?;
         let (id, address) = (TenureId(random_id()), self.network.address());
-        let member =
-            Member { node: self.node, tenure: id, address, rack: self.rack.clone(), is_draining: false };
+        let member = Member {
+            node: self.node,
+            tenure: id,
+            address,
+            rack: self.rack.clone(),
+            release: env!("CARGO_PKG_VERSION").into(),
+            is_draining: false,
+        };
         changes.push(Change::WriteEphemeral(
             claim.clone(),
             roster::FORMAT.encode(&member).into(),

@@ -34,6 +34,8 @@ pub struct Member {
     pub address: Address,
     /// Without one, a node is a rack of its own.
     pub rack: Option<String>,
+    /// Of Gale, as in `0.1.0`.
+    pub release: String,
     #[serde(skip)]
     pub is_draining: bool,
 }

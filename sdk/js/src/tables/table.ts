@@ -134,7 +134,8 @@ export class Table {
     host.alter(this.name, [{ tag: "drop-family", val: name }]);
   }
 
-  drop(): void {
+  /** With all its rows, for good. */
+  deleteTable(): void {
     host.delete(this.name);
   }
 }

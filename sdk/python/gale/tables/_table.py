@@ -119,8 +119,8 @@ class Table:
     def drop_family(self, name: str) -> None:
         self._alter(host.Alteration_DropFamily(_checks.text(name)))
 
-    def delete(self) -> None:
-        """Drops the table."""
+    def delete_table(self) -> None:
+        """With all its rows, for good."""
         call(host.delete, self.name)
 
     def _alter(self, alteration: host.Alteration) -> None:

@@ -50,6 +50,9 @@ function table() {
     "unknown family": codeOf(() => READINGS.write("x", new Change().set("sea", "c", "")))?.replace("-", " "),
   };
   READINGS.deleteRows({ prefix: "yard#2" });
+  const scrap = new tables.Table("scrap");
+  scrap.createIfAbsent({});
+  scrap.deleteTable();
   return { ...seen, left: keys(), names: tables.names(), families: Object.keys(READINGS.families()) };
 }
 

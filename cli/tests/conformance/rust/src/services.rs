@@ -70,6 +70,8 @@ async fn table() -> Answer {
         Filter::family("air").then(Filter::value_matches("yard.*1")),
         Filter::family("sum"),
     ]);
+    Table::new("scrap").create(Schema::new())?;
+    Table::new("scrap").delete_table()?;
     let unknown = READINGS.write("x", Change::new().set("sea", "c", ""));
     let mut seen = json!({
         "versions": row("roof#1")?.cells.iter().map(|cell| (cell.text().ok(), cell.timestamp_micros)).collect::<Vec<_>>(),

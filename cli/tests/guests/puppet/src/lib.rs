@@ -7,6 +7,8 @@
 //! itself after the one in the parameter `waiting`.
 
 mod calls;
+#[cfg(feature = "one-call")]
+mod one_call;
 mod template;
 mod wasi_calls;
 

@@ -7,6 +7,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use gale::datastore::{self, Entity, GeoPoint, Key};
 use gale::jobs::{self, Job, Output, Params};
+use gale::mail::Message;
 use gale::memcache::Cache;
 use gale::tables::{Aggregate, Change, Family, Rule, Schema, Table};
 use gale::tasks::{self, Queue, Task};
@@ -53,6 +54,8 @@ impl Task for Lend {
 async fn start() -> Result<()> {
     let air = Family::new("air").collect(Rule::beyond_versions(2));
     READINGS.create(Schema::new().family(air).family(Family::new("sum").aggregate(Aggregate::Sum)))?;
+    Message::new("Grüße").to("zoe@a.example").text("The library is open.").send()?;
+    log::warn!("the library is open");
     blobs::put("text/plain", "small")?;
     blobs::put("text/csv", "large,".repeat(100_000)).map(drop)
 }
