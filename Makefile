@@ -1,6 +1,6 @@
 # Every cargo command here is `--release --workspace`, so that wasmtime is compiled only once.
 CARGO ?= cargo
-SCOPE := --release --workspace --locked
+SCOPE := --release --workspace --locked $(CARGO_FLAGS)
 
 .PHONY: run build dist test test-system test-install chaos simulate fuzz lint bench soak
 

@@ -1,15 +1,13 @@
 //! An app on the user's disk: its folder, its `app.yaml` and its id.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use gale_manifest::{MANIFEST_BYTES_MAX, Manifest, Problem};
+use gale_manifest::{Manifest, Problem};
 
 use crate::background_yaml::Kind;
 use crate::index_yaml::{self, IndexYaml};
-use crate::text;
+use crate::yaml_file::{exists, read_yaml};
 
 /// Those of App Engine's configuration files that Gale does not read.
 const OTHER_FILES: [&str; 1] = ["dos.yaml"];
@@ -141,29 +139,6 @@ impl ServiceArguments {
 
 fn parse_service(name: &str) -> Result<String, String> {
     gale_manifest::check_service(name).map(|()| name.into())
-}
-
-/// Warns of one that has nearly its name.
-pub fn exists(yaml: &Path) -> bool {
-    let (stem, exists) = (yaml.file_stem().unwrap_or_default().display(), yaml.exists());
-    for near in [format!("{stem}.yml"), format!("{stem}s.yaml")] {
-        if !exists && yaml.with_file_name(&near).exists() {
-            eprintln!("warning: {near} has no effect; rename it to {stem}.yaml");
-        }
-    }
-    exists
-}
-
-pub fn read_yaml(path: &Path) -> Result<String> {
-    let (shown, mut bytes) = (path.display(), Vec::new());
-    let read =
-        File::open(path).and_then(|file| file.take(MANIFEST_BYTES_MAX as u64 + 1).read_to_end(&mut bytes));
-    ensure!(
-        read.with_context(|| format!("cannot read {shown}"))? <= MANIFEST_BYTES_MAX,
-        "{shown} has over {} KiB, so it is no configuration file",
-        MANIFEST_BYTES_MAX >> 10
-    );
-    text::decode(&bytes, shown).map(String::from)
 }
 
 pub fn parse_app_id(id: &str) -> Result<String, String> {

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 use gale_manifest::{CronFile, DispatchFile, Problem, QueueFile};
 
-use crate::app_folder::{exists, read_yaml};
+use crate::yaml_file::{exists, read_yaml};
 
 #[derive(Clone, Copy)]
 pub struct Kind {

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use gale_entities::IndexDefinition;
 use gale_manifest::IndexFile;
 
-use crate::app_folder::{exists, read_yaml};
+use crate::yaml_file::{exists, read_yaml};
 
 pub const NAME: &str = "index.yaml";
 

@@ -21,6 +21,7 @@ mod upload;
 mod walk;
 mod watch;
 mod words;
+mod yaml_file;
 
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;

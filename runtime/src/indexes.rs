@@ -47,7 +47,7 @@ pub async fn prune(
         None => record.indexes.into_values().flatten().collect(),
     };
     let indexes = platform.datastore.indexes(record.owner);
-    if !pruning.dry_run {
+    if !pruning.is_dry_run {
         return Ok(indexes.remove_all_but(&kept).await?);
     }
     let present = indexes.list().await?.into_iter().filter(|index| index.state != IndexState::Deleting);

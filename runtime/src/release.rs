@@ -25,7 +25,7 @@ const CHECK_TIME_MAX: Duration = Duration::from_secs(60);
 pub async fn set_traffic(
     platform: Arc<Platform>,
     (app, service): (String, String),
-    TrafficChange { shares, by, check }: TrafficChange,
+    TrafficChange { shares, split_by: by, check }: TrafficChange,
 ) -> Result<TrafficMoved> {
     let routes = current_routes(&platform, &app).await?;
     let mut traffic = traffic_of(&routes.record, &service)?.clone();
@@ -76,7 +76,7 @@ pub fn describe(service: &str, split: &Split) -> ServiceTraffic {
     ServiceTraffic {
         service: service.into(),
         shares: split.shares.iter().map(fraction).collect(),
-        by: split.by,
+        split_by: split.by,
     }
 }
 

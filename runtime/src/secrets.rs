@@ -2,27 +2,17 @@
 
 use std::sync::Arc;
 
-use gale_machine::Micros;
-use serde::{Deserialize, Serialize};
-
 use crate::api::SECRET_BYTES_MAX;
-use crate::catalog::AppRecord;
+use crate::catalog::{AppRecord, Secret};
 use crate::changes::edit_app;
 use crate::error::{Error, Result};
 use crate::platform::Platform;
-use crate::sealing::{Keyring, Sealed};
+use crate::sealing::Keyring;
 
 const SECRETS_MAX: usize = 100;
 const NAME_BYTES_MAX: usize = 128;
 /// Every sandbox gets a copy.
 const ALL_BYTES_MAX: usize = 128 << 10;
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Secret {
-    sealed: Sealed,
-    size_bytes: usize,
-    pub changed: Micros,
-}
 
 pub async fn set(platform: Arc<Platform>, app: String, name: String, value: String) -> Result<()> {
     check_name(&name)?;

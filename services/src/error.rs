@@ -26,6 +26,8 @@ pub enum Code {
     NotAllowed,
     OverQuota,
     TimedOut,
+    /// The server of a fetch cannot be found, reached or trusted.
+    Upstream,
     /// Try again later.
     Unavailable,
     OutcomeUnknown,

@@ -8,8 +8,8 @@ use gale_entities::OwnerId;
 use http::{HeaderMap, Request, Response, StatusCode, Uri};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
+use serde::{Deserialize, Serialize};
 
-use crate::background::AppName;
 use crate::cron::AppCron;
 use crate::jobs::{AppJobs, JobCode, Origin};
 use crate::tasks::AppQueues;
@@ -17,6 +17,9 @@ use crate::{Code, Error, Result};
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub type Stream = UnsyncBoxBody<Bytes, BoxError>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct AppName(pub String, pub OwnerId);
 
 #[derive(Clone)]
 pub enum Caller {

@@ -41,7 +41,7 @@ gale::serve!(
 );
 
 async fn start() -> Result<()> {
-    PAGES.create(Schema::new().family(Family::new("text").collect(Rule::beyond_versions(1))))
+    PAGES.create(Schema::new().family(Family::new("text").rule(Rule::max_versions(1))))
 }
 
 async fn work(Path(number): Path<u64>, headers: axum::http::HeaderMap) -> Result<()> {

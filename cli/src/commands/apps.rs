@@ -77,7 +77,7 @@ fn print_table(apps: &[AppSummary]) -> Result<()> {
             rows.push([
                 app.id.clone(),
                 service.name.clone(),
-                spell_split(&service.traffic, service.split_by),
+                spell_split(&service.shares, service.split_by),
                 table::time(service.deployed),
                 service.url.clone(),
             ]);

@@ -106,7 +106,7 @@ async fn load(
         local_node::load(dir, client, sources).await?;
     // An index that the user took out must be missed, or it would not be written back when needed.
     if listed.as_ref().is_none_or(|listed| listed.iter().any(|index| !indexes.contains(index))) {
-        client.prune_indexes(NAME, &IndexPruning { file: None, dry_run: false }).await?;
+        client.prune_indexes(NAME, &IndexPruning { file: None, is_dry_run: false }).await?;
     }
     *listed = Some(indexes);
     Ok(url)

@@ -32,7 +32,6 @@ enum Action {
         json: bool,
     },
     /// Take a host name from the app
-    #[command(alias = "remove")]
     Delete {
         #[arg(value_parser = parse_domain)]
         domain: String,

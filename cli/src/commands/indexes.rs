@@ -95,7 +95,7 @@ pub async fn build(client: &Client, app: &str, file: &IndexYaml, record_for: Opt
 }
 
 async fn prune(client: &Client, app: &str, file: Option<String>, dry_run: bool, yes: bool) -> Result<()> {
-    let mut pruning = IndexPruning { file, dry_run: true };
+    let mut pruning = IndexPruning { file, is_dry_run: true };
     let unlisted = client.prune_indexes(app, &pruning).await?;
     let shown = |index: &IndexDefinition| inert(&index.to_string());
     if unlisted.is_empty() {
@@ -113,7 +113,7 @@ async fn prune(client: &Client, app: &str, file: Option<String>, dry_run: bool, 
             "Queries that need these indexes will fail, in older versions too:\n{listed}Type yes to remove them: "
         );
         ensure!(yes || prompt::is_answered(&question, "yes")?, "nothing was removed");
-        pruning.dry_run = false;
+        pruning.is_dry_run = false;
         client
             .prune_indexes(app, &pruning)
             .await?

@@ -40,7 +40,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME")]
     version: Option<String>,
     /// Only this request's
-    #[arg(long, alias = "request-id", value_name = "ID")]
+    #[arg(long, value_name = "ID")]
     request: Option<String>,
     /// Only those whose message or path has this text
     #[arg(long, value_name = "TEXT")]

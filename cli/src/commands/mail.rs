@@ -12,7 +12,7 @@ use crate::client::NodeArguments;
 use crate::table;
 use crate::terminal::inert;
 
-const HEADING: [&str; 6] = ["ID", "CREATED", "KIND", "STATUS", "TO", "SUBJECT"];
+const HEADING: [&str; 6] = ["ID", "CREATED", "KIND", "STATE", "TO", "SUBJECT"];
 const GONE: &str = "The message itself was deleted once it was delivered";
 
 #[derive(clap::Args)]
@@ -85,22 +85,22 @@ fn parse_id(text: &str) -> Result<String, &'static str> {
 }
 
 fn row_of(mail: MailSummary) -> [String; 6] {
-    let mut statuses: Vec<_> = mail.recipients.iter().map(|recipient| &*recipient.status).collect();
-    statuses.sort();
-    statuses.dedup();
+    let mut states: Vec<_> = mail.recipients.iter().map(|recipient| &*recipient.state).collect();
+    states.sort();
+    states.dedup();
     let to = match &mail.recipients[..] {
         [first, rest @ ..] if !rest.is_empty() => format!("{} +{}", first.address, rest.len()),
         all => all.iter().map(|recipient| &*recipient.address).collect(),
     };
     let subject = mail.subject.chars().take(80).collect();
-    [mail.id, table::time(mail.created), mail.kind, statuses.join(", "), to, subject]
+    [mail.id, table::time(mail.created), mail.kind, states.join(", "), to, subject]
 }
 
 fn describe(summary: &MailSummary, is_stored: bool, contents: Option<MailContents>) -> Vec<String> {
     let mut lines = Vec::new();
     for recipient in &summary.recipients {
         let cause = recipient.cause.as_ref().map(|cause| format!(" ({cause})")).unwrap_or_default();
-        lines.push(format!("{}: {}{cause}", recipient.address, recipient.status));
+        lines.push(format!("{}: {}{cause}", recipient.address, recipient.state));
     }
     lines.push(String::new());
     let Some(MailContents { headers, parts }) = contents else {

@@ -90,10 +90,10 @@ pub async fn run(Arguments { action, app, node }: Arguments) -> Result<()> {
             }
         }
         Action::Pause(Queue { name }) => {
-            change(&name, QueueChange::Pause).await.map(|_| println!("Paused {name}"))?
+            change(&name, QueueChange::Pause {}).await.map(|_| println!("Paused {name}"))?
         }
         Action::Resume(Queue { name }) => {
-            change(&name, QueueChange::Resume).await.map(|_| println!("Resumed {name}"))?
+            change(&name, QueueChange::Resume {}).await.map(|_| println!("Resumed {name}"))?
         }
         Action::Purge { queue: Queue { name }, tasks, failed, yes } => {
             let which = if failed { "the failed" } else { "all the" };
@@ -160,7 +160,7 @@ fn print_tasks(tasks: Vec<TaskSummary>) -> Result<()> {
         payload.extend((payload.len() < task.payload.len()).then_some('…'));
         [
             task.name,
-            task.status,
+            task.state,
             table::time(task.at),
             task.attempts.to_string(),
             task.last_answer.unwrap_or_default(),
@@ -169,6 +169,6 @@ fn print_tasks(tasks: Vec<TaskSummary>) -> Result<()> {
         ]
     };
     let heading =
-        ["TASK", "STATUS", "AT", "ATTEMPTS", "LAST ANSWER", "REQUEST OR TAG", "PAYLOAD"].map(String::from);
+        ["TASK", "STATE", "AT", "ATTEMPTS", "LAST ANSWER", "REQUEST OR TAG", "PAYLOAD"].map(String::from);
     Ok(table::print([heading].into_iter().chain(tasks.into_iter().map(row)))?)
 }

@@ -25,7 +25,6 @@ pub struct Arguments {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Show each quota, and how much of it is used. This is the default
-    #[command(alias = "show")]
     List,
     /// Change quotas. Each takes an amount, `none` for no limit, or `default` for the node's
     Set {

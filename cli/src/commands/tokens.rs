@@ -39,7 +39,7 @@ enum Action {
 #[derive(clap::Args)]
 struct Wish {
     /// Who or what will hold it, which the audit log shows
-    #[arg(long, alias = "note", value_name = "TEXT", default_value = "", hide_default_value = true)]
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     name: String,
     /// Its role in the app. With --all-apps it may also be admin
     #[arg(long, value_name = "viewer|deployer|owner", value_parser = words::parse::<Role>)]

@@ -53,7 +53,6 @@ enum Action {
         check: Check,
     },
     /// Show how each service's traffic is divided
-    #[command(alias = "show")]
     List {
         /// Print JSON
         #[arg(long)]
@@ -73,7 +72,7 @@ struct Check {
 
 pub async fn promote(Promotion { version, check, place }: Promotion) -> Result<()> {
     let change =
-        TrafficChange { shares: [(version, 1.0)].into(), by: SplitBy::default(), check: check.into() };
+        TrafficChange { shares: [(version, 1.0)].into(), split_by: SplitBy::default(), check: check.into() };
     move_traffic(place, Some(change)).await
 }
 
@@ -91,7 +90,7 @@ pub async fn run(Arguments { action, place }: Arguments) -> Result<()> {
                     "{name} has two shares; name each version once"
                 );
             }
-            move_traffic(place, Some(TrafficChange { shares, by, check: check.into() })).await
+            move_traffic(place, Some(TrafficChange { shares, split_by: by, check: check.into() })).await
         }
         Action::List { json } => {
             let chosen = place.service.service.clone();
@@ -99,7 +98,7 @@ pub async fn run(Arguments { action, place }: Arguments) -> Result<()> {
                 place.node.connect_as_anyone()?.get(&format!("apps/{}", place.service.names()?.0)).await?;
             app.services.retain(|service| chosen.as_ref().is_none_or(|name| service.name == *name));
             let row =
-                |service: ServiceSummary| [service.name, spell_split(&service.traffic, service.split_by)];
+                |service: ServiceSummary| [service.name, spell_split(&service.shares, service.split_by)];
             table::list(app.services, json, "The app has no version.", ["SERVICE", "TRAFFIC"], row)
         }
     }
@@ -119,7 +118,7 @@ async fn move_traffic(Place { service, node }: Place, change: Option<TrafficChan
         eprintln!("warning: the version with the most traffic came with no {name}, so the app has none now");
     }
     warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    println!("The traffic of {app}/{service} goes to {}", spell_split(&traffic.shares, traffic.by));
+    println!("The traffic of {app}/{service} goes to {}", spell_split(&traffic.shares, traffic.split_by));
     Ok(())
 }
 

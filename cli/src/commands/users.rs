@@ -34,7 +34,6 @@ enum Action {
         json: bool,
     },
     /// Delete an account, which ends its sign-ins
-    #[command(alias = "remove")]
     Delete { email: String },
     /// Give an account a new password, which ends its sign-ins
     Passwd { email: String },
@@ -52,7 +51,7 @@ pub async fn run(Arguments { action, node }: Arguments) -> Result<()> {
             format!("Added {email}"),
             AccountChange::Add { email, password: read_password()?, is_admin: admin },
         ),
-        Action::Delete { email } => (format!("Removed {email}"), AccountChange::Remove { email }),
+        Action::Delete { email } => (format!("Deleted {email}"), AccountChange::Delete { email }),
         Action::Passwd { email } => (
             format!("Changed the password of {email}"),
             AccountChange::SetPassword { email, password: read_password()? },

@@ -45,7 +45,7 @@ async fn contents_of(node: &Remote, id: &str) -> Value {
         "tables": api.shell("list; describe 't'; scan 't', {VERSIONS => 3}").await.unwrap(),
         "blobs": blobs,
         "tasks": node.ask(&format!("apps/{id}/queues/default/tasks")).await,
-        "traffic": app["services"][0]["traffic"],
+        "traffic": app["services"][0]["shares"],
         "versions": [node.text(&format!("one-dot-{id}/")).await, node.text(&format!("two-dot-{id}/")).await],
         "file": gale_runtime::Digest::of(&node.get(&format!("{id}/file")).await.bytes().await.unwrap()),
         "secret": node.text(&format!("{id}/env/KEY")).await,

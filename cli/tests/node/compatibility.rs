@@ -1,9 +1,8 @@
 //! What was stored, backed up or written with a release works with this one.
-//!
-//! `cli/tests/releases/N` has the samples of format N, which never change once that is released.
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,36 +10,21 @@ use gale_machine::{Clock, Micros, SystemClock};
 use gale_runtime::StandIns;
 use reqwest::Method;
 use serde_json::{Value, json};
-use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
 use wit_component::IndexType;
 use wit_parser::{ManglingAndAbi, Resolve};
 
+use crate::support::samples::{FORMATS, sample, unpack};
 use crate::support::services::PASSWORD;
 use crate::support::visitor::Visitor;
 use crate::support::*;
 
-const FORMATS: [u8; 1] = [1];
 const TRACE: &str = "0123456789abcdef0123456789abcdef";
 const KEPT_OF_A_FOLDER: [&str; 4] = ["format", "admin-token", "secrets-key", "storage"];
 
-fn sample(format: u8, name: &str) -> PathBuf {
-    workspace().join(format!("cli/tests/releases/{format}/{name}"))
-}
-
 fn expected(format: u8) -> Value {
     serde_json::from_slice(&fs::read(sample(format, "contents.json")).unwrap()).unwrap()
-}
-
-async fn unpack(format: u8) -> TempDir {
-    let home = TempDir::new().unwrap();
-    fs::write(home.path().join("gale.toml"), "").unwrap();
-    fs::create_dir(home.path().join("data")).unwrap();
-    let mut tar = Command::new("tar");
-    run(tar.arg("-xzf").arg(sample(format, "data.tar.gz")).current_dir(home.path().join("data")))
-        .await
-        .unwrap();
-    home
 }
 
 fn app(format: u8) -> App {
@@ -85,7 +69,7 @@ async fn contents_of(node: &Remote) -> Value {
     json!({
         "reports": [node.json("one-dot-app/report").await, node.json("two-dot-app/report").await],
         "file": node.text("app/file").await,
-        "traffic": app["services"][0]["traffic"],
+        "traffic": app["services"][0]["shares"],
         "cron": node.ask("apps/app/cron").await[0]["url"],
         "mail quota": node.ask("apps/app/quotas").await[3]["limit"],
     })
@@ -170,6 +154,45 @@ async fn an_apps_source_builds_with_this_sdk_and_does_the_same() {
         let (node, _) = filled_node(format).await;
         assert_eq!(contents_of(&node).await, expected(format)["contents"]);
         check_work_goes_on(&node).await;
+    }
+}
+
+/// A later release may add fields, and items to a list.
+fn has_all_of(found: &Value, wanted: &Value) -> bool {
+    match (found, wanted) {
+        (Value::Object(found), Value::Object(wanted)) => {
+            wanted.iter().all(|(name, part)| found.get(name).is_some_and(|found| has_all_of(found, part)))
+        }
+        (Value::Array(found), Value::Array(wanted)) => {
+            wanted.iter().all(|item| found.iter().any(|found| has_all_of(found, item)))
+        }
+        _ => found == wanted,
+    }
+}
+
+#[tokio::test]
+async fn the_harness_answers_what_a_releases_sdks_say_to_it() {
+    for format in FORMATS {
+        let (app, piped) = (app(format), Stdio::piped);
+        let mut command = gale(app.0.path());
+        let mut harness =
+            command.arg("harness").arg(app.0.path()).stdin(piped()).stdout(piped()).spawn().unwrap();
+        let mut replies = BufReader::new(harness.stdout.take().unwrap()).lines();
+        let mut next_reply = async || replies.next_line().await.unwrap().unwrap().parse::<Value>().unwrap();
+        let started = &next_reply().await["value"];
+        assert!(started["url"].is_string() && started["api_address"].is_string(), "{started}");
+        for line in fs::read_to_string(sample(format, "harness.jsonl")).unwrap().lines() {
+            let turn: Value = line.parse().unwrap();
+            harness
+                .stdin
+                .as_mut()
+                .unwrap()
+                .write_all(format!("{}\n", turn["order"]).as_bytes())
+                .await
+                .unwrap();
+            let reply = next_reply().await;
+            assert!(has_all_of(&reply, &turn["reply"]), "{reply} after {line}");
+        }
     }
 }
 

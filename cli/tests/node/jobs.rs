@@ -102,7 +102,7 @@ async fn a_cancelled_job_leaves_nothing_and_so_does_ctrl_c() {
     node.until_job_is_held_up(&id, "reduce").await;
     assert!(!runs_in(&node.data()).is_empty() && !node.blob_files().await.is_empty());
     assert_has(node.job_text("list").await, &format!("waiting for {id}"));
-    assert_has(node.job(&format!("delete {id}")).await.unwrap_err(), "has not ended");
+    assert_has(node.job(&format!("delete-output {id}")).await.unwrap_err(), "has not ended");
     node.job(&format!("cancel {id}")).await.unwrap();
     assert_nothing_is_left(&node).await;
     assert_has(

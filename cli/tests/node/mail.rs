@@ -88,7 +88,7 @@ async fn a_relay_that_hangs_holds_up_no_send() {
     for _ in 0..10 {
         node.send_mail(letter("cc", json!([]))).await.unwrap();
     }
-    assert_eq!(node.until_mail_meets("did not answer").await["recipients"][0]["status"], "waiting");
+    assert_eq!(node.until_mail_meets("did not answer").await["recipients"][0]["state"], "waiting");
 }
 
 #[tokio::test]
@@ -114,7 +114,7 @@ async fn inbound_mail_is_stored_before_it_is_acknowledged_and_retried_until_the_
     node.text("app/mail/refuse/400").await;
     node.mail_in("a@app.localhost", "Subject: Unwanted\r\n\r\nText").await;
     let failed = node.until_mail_meets("400").await;
-    assert_eq!(failed["recipients"][0]["status"], "failed");
+    assert_eq!(failed["recipients"][0]["state"], "failed");
     assert_has(node.mail(&["show", failed["id"].as_str().unwrap()]).await.unwrap(), "Text");
     node.text("app/mail/refuse/200").await;
     node.mail(&["retry", failed["id"].as_str().unwrap()]).await.unwrap();

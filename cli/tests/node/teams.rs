@@ -87,6 +87,44 @@ async fn every_route_takes_exactly_the_roles_that_the_manual_gives_it() {
 }
 
 #[tokio::test]
+async fn no_route_passes_over_a_field_that_it_does_not_know() {
+    let node = Node::serving("", App::of("plain", "")).await;
+    let digest = "0".repeat(64);
+    let call = async |method: &str, path: &str, body: Value| {
+        let path = path.replace("{app}", "app").replace("{digest}", &digest).replace(['{', '}'], "");
+        let response = node.admin(method.parse().unwrap(), &path).json(&body).send().await.unwrap();
+        (response.status().as_u16(), response.text().await.unwrap_or_default())
+    };
+    let is_refused =
+        |(status, text): &(u16, String)| (400..500).contains(status) && text.contains("unknown field");
+    let mut lenient = Vec::new();
+    for Route { method, path, .. } in documented_routes() {
+        // One that takes no JSON does not mind its absence.
+        let bare =
+            node.admin(method.parse().unwrap(), &path.replace("{app}", "absent").replace(['{', '}'], ""));
+        if bare.send().await.unwrap().status() == 415 {
+            let action = if path.ends_with("users") { "delete" } else { "pause" };
+            let has_action = path.ends_with("users") || path.ends_with("{queue}");
+            let body = if has_action { json!({"action": action, "a": 1}) } else { json!({"a": 1}) };
+            lenient.extend((!is_refused(&call(&method, &path, body).await)).then_some(path));
+        }
+    }
+    // A list, and a map whose keys are checked as such.
+    assert_eq!(lenient, ["/api/v1/apps/{app}/missing-files", "/api/v1/apps/{app}/quotas"]);
+    let listings = "audit logs traces chart blobs jobs jobs/a/output mail queues/default/tasks memcache/item";
+    for listing in listings.split(' ') {
+        let answer = call("GET", &format!("/api/v1/apps/app/{listing}?limt=1"), Value::Null).await;
+        assert!(is_refused(&answer), "{listing}: {answer:?}");
+    }
+
+    assert_eq!(call("POST", "/api/v1/apps/app/queues/absent", json!({"action": "pause"})).await.0, 404);
+    assert_eq!(
+        call("POST", "/api/v1/users", json!({"action": "delete", "email": "a@a.example"})).await.0,
+        404
+    );
+}
+
+#[tokio::test]
 async fn a_deployers_token_deploys_one_app_and_the_audit_log_tells_of_it() {
     let node = Node::start().await;
     assert_has(node.gale("tokens create --role deployer").await.unwrap_err(), "gale apps create");

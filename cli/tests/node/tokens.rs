@@ -89,7 +89,7 @@ async fn a_token_reads_and_writes_only_its_families() {
 async fn a_token_is_for_one_apps_data_and_ends_when_it_is_revoked_or_the_app_is_deleted() {
     let node = Node::serving("", App::of("plain", "")).await;
     node.deploy("shop", &App::of("plain", ""), &[]).await.unwrap();
-    let ((api, id), (kept, _)) = (token(&node, "--note ci").await, token(&node, "").await);
+    let ((api, id), (kept, _)) = (token(&node, "--name ci").await, token(&node, "").await);
     api.shell("create 't', 'f'").await.unwrap();
     api.put([entity("Task", 1, &[])]).await;
     assert_eq!(node.api("shop").shell("list").await.unwrap(), "TABLE\n0 row(s)\n");

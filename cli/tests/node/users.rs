@@ -94,7 +94,7 @@ async fn a_sign_in_survives_a_restart_and_ends_with_its_account_or_password() {
     assert_eq!(visitor.user_at("app").await, None);
     let mut visitor = Visitor::signed_in(&node, "app", KIM).await;
     assert_eq!(visitor.user_at("app").await, Some(before));
-    node.users(&["remove", KIM], "").await.unwrap();
+    node.users(&["delete", KIM], "").await.unwrap();
     assert_eq!(visitor.user_at("app").await, None);
     node.users(&["add", KIM, "--admin"], PASSWORD).await.unwrap();
     assert_eq!(visitor.user_at("app").await, None);
@@ -102,7 +102,7 @@ async fn a_sign_in_survives_a_restart_and_ends_with_its_account_or_password() {
     assert_has(node.users(&["add", KIM], PASSWORD).await.unwrap_err(), "has an account");
     assert_has(node.users(&["add", "zoe@a.example"], "short").await.unwrap_err(), "8 to 1,000");
     assert_has(node.users(&["add", "zoe"], PASSWORD).await.unwrap_err(), "not one e-mail address");
-    assert_has(node.users(&["remove", "zoe@a.example"], "").await.unwrap_err(), "has no account");
+    assert_has(node.users(&["delete", "zoe@a.example"], "").await.unwrap_err(), "has no account");
     assert_has(run(&mut node.command(&["users", "list"])).await.unwrap(), "kim@a.example  admin  password");
 }
 

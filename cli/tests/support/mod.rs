@@ -11,6 +11,7 @@ pub mod in_process;
 pub mod instances;
 pub mod jobs;
 pub mod puppet;
+pub mod samples;
 pub mod services;
 pub mod traffic;
 pub mod visitor;

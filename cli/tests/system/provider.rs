@@ -102,7 +102,7 @@ async fn an_id_is_stable_through_a_new_key_a_new_address_and_a_restart() {
     let node = node.restart(&provider.config("")).await;
     first.node = node.address;
     assert_eq!(first.user_at("app").await.unwrap().2, id);
-    node.users(&["remove", "boss@a.example"], "").await.unwrap();
+    node.users(&["delete", "boss@a.example"], "").await.unwrap();
     assert_eq!(first.user_at("app").await, None);
     assert_has(
         node.users(&["add", "zoe@a.example"], "a long password").await.unwrap_err(),

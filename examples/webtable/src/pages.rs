@@ -19,12 +19,12 @@ const LINKS_MAX: usize = 5000;
 pub fn create_table() -> Result<bool> {
     // Pages are large and alike. A read of the anchors alone does not touch their files.
     let bodies = Group::new("bodies").compression(Compression::Deflate).block_bytes(64 << 10);
-    let newest = || Rule::beyond_versions(1);
+    let newest = || Rule::max_versions(1);
     PAGES.create_if_absent(
         Schema::new()
-            .family(Family::new(CONTENTS).collect(Rule::beyond_versions(VERSIONS)).group(bodies))
-            .family(Family::new(ANCHOR).collect(newest()).group(Group::new("links").in_memory(true)))
-            .family(Family::new(COUNTS).collect(newest())),
+            .family(Family::new(CONTENTS).rule(Rule::max_versions(VERSIONS)).group(bodies))
+            .family(Family::new(ANCHOR).rule(newest()).group(Group::new("links").in_memory(true)))
+            .family(Family::new(COUNTS).rule(newest())),
     )
 }
 

@@ -20,7 +20,7 @@ export function apps({ signal }) {
         ({ services }) => (services.length > 0 ? outLink(mainOf(services).url) : faint("Not deployed")),
         "clip",
       ],
-      ["Serving", ({ services }) => Object.keys(mainOf(services)?.traffic ?? {}).join(", ")],
+      ["Serving", ({ services }) => Object.keys(mainOf(services)?.shares ?? {}).join(", ")],
       ["Last hour", ({ chart }) => chart && sparkline(chart.points.map((point) => point.requests))],
       ["Requests", ({ chart }) => count(chart?.total.requests), "number"],
       ["p95", ({ chart }) => duration(chart?.total.p95_ms), "number"],

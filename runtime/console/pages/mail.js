@@ -8,7 +8,7 @@ import { pauseNotice } from "./pauses.js";
 
 const TONES = { kept: "faint", waiting: "warn", sent: "good", failed: "bad" };
 const SHOWN = 200;
-const statusBadge = (status) => badge(TONES[status], status);
+const stateBadge = (state) => badge(TONES[state], state);
 
 export async function mail(context) {
   return [
@@ -23,7 +23,7 @@ async function inbox({ base, href }) {
     ["From", (it) => it.from, "clip"],
     ["To", (it) => it.recipients.map(({ address }) => address).join(", "), "clip"],
     ["Kind", (it) => faint(it.kind), "tight"],
-    ["Status", (it) => row([...new Set(it.recipients.map(({ status }) => status))].map(statusBadge)), "tight"],
+    ["State", (it) => row([...new Set(it.recipients.map(({ state }) => state))].map(stateBadge)), "tight"],
     ["Created", (it) => time(it.created), "tight"],
   ];
   return card(null, null, table(await get(`${base}/mail`, { limit: SHOWN }), columns, "The app has no mail."));
@@ -36,7 +36,7 @@ async function message({ base, item, redraw }) {
     recipients.some(({ cause }) => cause) && button("Try again", () => call("POST", `${place}/retry`).then(redraw));
   const fates = [
     ["Recipient", (it) => it.address],
-    ["Status", (it) => statusBadge(it.status)],
+    ["State", (it) => stateBadge(it.state)],
     ["Cause", (it) => it.cause],
   ];
   // HTML shows as its source, like all else that an app or a sender wrote.

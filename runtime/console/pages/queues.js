@@ -49,7 +49,7 @@ async function tasks(base, queue, change) {
     );
   const columns = [
     ["Task", (it) => mono(it.name), "clip.narrow"],
-    ["State", (it) => badge(it.status === "failed" ? "bad" : "faint", it.status)],
+    ["State", (it) => badge(it.state === "failed" ? "bad" : "faint", it.state)],
     ["Request", (it) => (it.path ? `${it.method} ${it.path}` : it.tag), "clip.narrow"],
     ["Payload", (it) => mono(it.payload), "clip.narrow"],
     ["Attempts", (it) => count(it.attempts), "number"],

@@ -54,7 +54,7 @@ function serviceCard({ base, may, redraw }, service, versions) {
   ];
   const rollBack = () => call("POST", `${place}/rollback`).then(report);
   const actions = [
-    Object.keys(service.traffic).length > 1 &&
+    Object.keys(service.shares).length > 1 &&
       faint(`Split ${WAYS.find(([way]) => way === service.split_by)[1].replace(/^./, (it) => it.toLowerCase())}`),
     may("deployer") &&
       versions.length > 1 && [
@@ -76,7 +76,7 @@ function askForSplit(service, versions, move) {
     h("input", { type: "number", min: 0, max: 100, step: 0.1, value: Math.round(traffic * 1000) / 10 });
   const inputs = versions.map((it) => [it.version, input(it)]);
   const work = ({ by }) =>
-    move({ by, shares: Object.fromEntries(inputs.map(([name, { value }]) => [name, value / 100])) });
+    move({ split_by: by, shares: Object.fromEntries(inputs.map(([name, { value }]) => [name, value / 100])) });
   ask(
     { title: `Split the traffic of ${service.name}`, verb: "Split", work },
     inputs.map(([name, control]) => h("label.row.spread", null, name, row(control, "%"))),

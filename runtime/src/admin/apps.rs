@@ -44,8 +44,8 @@ fn summarise(platform: &Platform, holder: &Holder, routes: &Routes) -> Option<Ap
             url: platform.addresses.url(&app.id, &lead.service, None),
             version: lead.name.clone(),
             deployed: timestamp(lead.deployed),
-            traffic: traffic.shares,
-            split_by: traffic.by,
+            shares: traffic.shares,
+            split_by: traffic.split_by,
         }
     });
     Some(AppSummary {

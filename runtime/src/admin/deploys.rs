@@ -75,7 +75,7 @@ pub async fn prune_indexes(
     Path(app): Path<String>,
     Json(pruning): Json<IndexPruning>,
 ) -> Result<Json<Vec<IndexDefinition>>> {
-    if pruning.dry_run {
+    if pruning.is_dry_run {
         act.describe("ask what a prune of indexes would remove");
     }
     tokio::spawn(indexes::prune(platform, checked(app)?, pruning)).await?.map(Json)

@@ -143,7 +143,7 @@ fn read_launch(platform: &Platform, app: &str, id: String, launch: JobLaunch) ->
     })?;
     let options = Options { after, skips_bad_records, is_dry_run, rate, forbids_backups };
     Ok(Launch {
-        call: Call { id, name, params },
+        call: Call { id, name, params: params.into_iter().collect() },
         origin: origin_of(&version.record),
         options,
         inputs,

@@ -85,13 +85,13 @@ fn owner_of(platform: &Platform, app: &str) -> Result<OwnerId> {
 fn summarise(platform: &Platform, record: Record) -> MailSummary {
     let waiting = if platform.mail.is_due(&record) { "waiting" } else { "kept" };
     let describe = |Recipient { address, fate, .. }| {
-        let (status, cause) = match fate {
+        let (state, cause) = match fate {
             Fate::Untried => (waiting, None),
             Fate::Deferred(cause) => (waiting, Some(cause)),
             Fate::Accepted => ("sent", None),
             Fate::Refused(cause) => ("failed", Some(cause)),
         };
-        MailRecipient { address, status: status.into(), cause }
+        MailRecipient { address, state: state.into(), cause }
     };
     let kind = match record.kind {
         Kind::Outbound => "outbound",

@@ -47,16 +47,9 @@ pub async fn list_tasks(
     Query(TaskQuery { only_failed, limit }): Query<TaskQuery>,
 ) -> Result<Json<Vec<TaskSummary>>> {
     let queues = app_named(&platform, &app)?.work.queues.open();
-    Ok(Json(
-        queues
-            .list(
-                &queue,
-                select(only_failed),
-                limit.unwrap_or(TASKS_LISTED_MAX).min(TASKS_LISTED_MAX),
-                summarise_task,
-            )
-            .await?,
-    ))
+    let limit = limit.unwrap_or(TASKS_LISTED_MAX).min(TASKS_LISTED_MAX);
+    let tasks = queues.list(&queue, select(only_failed), limit, summarise_task).await;
+    Ok(Json(tasks.map_err(refusal(&platform, &app, &queue)?)?))
 }
 
 pub async fn change(
@@ -67,8 +60,8 @@ pub async fn change(
 ) -> Result<Json<QueueChanged>> {
     let queues = app_named(&platform, &app)?.work.queues.open();
     act.describe(match &change {
-        QueueChange::Pause => format!("pause the queue {queue}"),
-        QueueChange::Resume => format!("resume the queue {queue}"),
+        QueueChange::Pause {} => format!("pause the queue {queue}"),
+        QueueChange::Resume {} => format!("resume the queue {queue}"),
         QueueChange::Purge { only_failed: true } => format!("purge the failed tasks of the queue {queue}"),
         QueueChange::Purge { only_failed: false } => format!("purge the queue {queue}"),
         QueueChange::Delete { tasks } => format!("delete from the queue {queue}: {}", tasks.join(", ")),
@@ -76,15 +69,16 @@ pub async fn change(
             format!("retry in the queue {queue}: {}", task.as_deref().unwrap_or("all that failed"))
         }
     });
-    if matches!(change, QueueChange::Resume) && are_all_paused(&platform, &app) {
+    if matches!(change, QueueChange::Resume {}) && are_all_paused(&platform, &app) {
         return Err(Error::Invalid(
             "all of the app's queues are paused; `gale resume queues` ends that".into(),
         ));
     }
+    let refusal = refusal(&platform, &app, &queue)?;
     let apply = async move {
         match change {
-            QueueChange::Pause => queues.set_paused(&queue, true).await.map(|()| 0),
-            QueueChange::Resume => queues.set_paused(&queue, false).await.map(|()| 0),
+            QueueChange::Pause {} => queues.set_paused(&queue, true).await.map(|()| 0),
+            QueueChange::Resume {} => queues.set_paused(&queue, false).await.map(|()| 0),
             QueueChange::Purge { only_failed } => queues.purge(&queue, select(only_failed)).await,
             QueueChange::Delete { tasks } => {
                 Ok(queues.delete(&queue, &tasks).await?.into_iter().map(u64::from).sum())
@@ -92,7 +86,20 @@ pub async fn change(
             QueueChange::Retry { task } => queues.retry(&queue, task.as_deref()).await,
         }
     };
-    Ok(Json(QueueChanged { tasks: tokio::spawn(apply).await?? }))
+    Ok(Json(QueueChanged { tasks: tokio::spawn(apply).await?.map_err(refusal)? }))
+}
+
+/// To an app an unknown queue is a mistake in its code, and here it is a path that leads nowhere.
+fn refusal(
+    platform: &Platform,
+    app: &str,
+    queue: &str,
+) -> Result<impl FnOnce(gale_services::Error) -> Error + use<>> {
+    let is_declared = app_named(platform, app)?.work.queues.has(queue);
+    Ok(move |error: gale_services::Error| match error.into() {
+        Error::Invalid(cause) if !is_declared => Error::NotFound(cause),
+        other => other,
+    })
 }
 
 fn are_all_paused(platform: &Platform, app: &str) -> bool {
@@ -111,7 +118,7 @@ fn summarise_task(task: Task) -> TaskSummary {
     let shown = &task.payload[..task.payload.len().min(PAYLOAD_SHOWN_BYTES_MAX)];
     TaskSummary {
         name: task.name,
-        status: if task.has_failed { "failed" } else { "waiting" }.into(),
+        state: if task.has_failed { "failed" } else { "waiting" }.into(),
         created: timestamp(task.created),
         at: timestamp(task.place.0),
         attempts: task.attempts,

@@ -31,7 +31,10 @@ pub async fn set_traffic(
     Path((app, service)): Path<(String, String)>,
     Json(change): Json<TrafficChange>,
 ) -> Result<Json<TrafficMoved>> {
-    act.describe(format_args!("move the traffic of {service} to {}", spell_split(&change.shares, change.by)));
+    act.describe(format_args!(
+        "move the traffic of {service} to {}",
+        spell_split(&change.shares, change.split_by)
+    ));
     tokio::spawn(release::set_traffic(platform, (checked(app)?, service), change)).await?.map(Json)
 }
 
@@ -45,7 +48,7 @@ pub async fn roll_back(
     act.describe(format_args!(
         "roll {} back to {}",
         traffic.service,
-        spell_split(&traffic.shares, traffic.by)
+        spell_split(&traffic.shares, traffic.split_by)
     ));
     Ok(Json(moved))
 }

@@ -34,13 +34,13 @@ pub async fn change(
         AccountChange::SetPassword { email, .. } => format!("set the password of {email}"),
         AccountChange::SetAdmin { email, is_admin: true } => format!("make {email} an administrator"),
         AccountChange::SetAdmin { email, is_admin: false } => format!("make {email} no administrator"),
-        AccountChange::Remove { email } => format!("remove the account {email}"),
+        AccountChange::Delete { email } => format!("delete the account {email}"),
     });
     match change {
         AccountChange::Add { email, password, is_admin } => users.add(&email, password, is_admin).await?,
         AccountChange::SetPassword { email, password } => users.set_password(&email, password).await?,
         AccountChange::SetAdmin { email, is_admin } => users.set_admin(&email, is_admin).await?,
-        AccountChange::Remove { email } => users.remove(&email).await?,
+        AccountChange::Delete { email } => users.remove(&email).await?,
     }
     Ok(Json(()))
 }

@@ -8,6 +8,7 @@ pub const PAYLOAD_SHOWN_BYTES_MAX: usize = 4096;
 
 /// A `cron.yaml`, `queue.yaml` or `dispatch.yaml` that is deployed alone.
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct FileDeclaration {
     pub file: String,
     /// The service whose next deploy replaces or removes it, or empty for none.
@@ -44,6 +45,7 @@ pub struct RunSummary {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct CronChoice {
     pub id: String,
 }
@@ -62,6 +64,7 @@ pub struct QueueSummary {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct TaskQuery {
     #[serde(default)]
     pub only_failed: bool,
@@ -72,7 +75,7 @@ pub struct TaskQuery {
 pub struct TaskSummary {
     pub name: String,
     /// `waiting` or `failed`.
-    pub status: String,
+    pub state: String,
     pub created: Timestamp,
     /// When it is due, or when it failed for good.
     pub at: Timestamp,
@@ -88,10 +91,11 @@ pub struct TaskSummary {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(tag = "action", rename_all = "snake_case")]
+#[serde(tag = "action", rename_all = "snake_case", deny_unknown_fields)]
 pub enum QueueChange {
-    Pause,
-    Resume,
+    // Serde lets unknown fields pass in a variant without braces.
+    Pause {},
+    Resume {},
     Purge {
         only_failed: bool,
     },

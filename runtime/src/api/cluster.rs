@@ -50,6 +50,7 @@ pub struct TabletSummary {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Drain {
     /// Its address or its id.
     pub node: String,
@@ -57,6 +58,7 @@ pub struct Drain {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct PathQuery {
     pub path: String,
 }
@@ -79,6 +81,7 @@ pub struct GfsChunk {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct GfsCheck {
     pub resume_collection: bool,
 }

@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct JobLaunch {
     pub name: String,
     /// Its serving version runs the job.
     pub service: Option<String>,
-    pub params: Vec<(String, String)>,
+    pub params: BTreeMap<String, String>,
     /// The keys of blobs, or of this job's uploads. A check only counts them.
     pub inputs: Vec<String>,
     pub after: Option<String>,
@@ -22,11 +22,13 @@ pub struct JobLaunch {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct JobInput {
     pub name: String,
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct JobQuery {
     /// The id of the last job of the page before.
     pub after: Option<String>,
@@ -34,6 +36,7 @@ pub struct JobQuery {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct JobOutputQuery {
     #[serde(default)]
     pub offset: u64,

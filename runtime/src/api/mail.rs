@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 pub const MAIL_LISTED_MAX: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct MailQuery {
     pub limit: Option<usize>,
 }
@@ -27,7 +28,7 @@ pub struct MailSummary {
 pub struct MailRecipient {
     pub address: String,
     /// `kept`, `waiting`, `sent` or `failed`.
-    pub status: String,
+    pub state: String,
     /// Of the last failure.
     pub cause: Option<String>,
 }

@@ -1,4 +1,6 @@
 //! The admin API's messages and limits, which the node and the CLI share.
+//!
+//! Every request denies unknown fields, so that a misspelt or a newer precaution is never passed over.
 
 mod background;
 mod cluster;
@@ -61,12 +63,13 @@ pub struct ServiceSummary {
     pub version: String,
     pub deployed: Timestamp,
     /// By version.
-    pub traffic: BTreeMap<String, f64>,
+    pub shares: BTreeMap<String, f64>,
     pub split_by: SplitBy,
 }
 
 /// Every file that it names must have been uploaded.
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Deployment {
     /// The text of `app.yaml`.
     pub manifest: String,
@@ -99,6 +102,7 @@ pub struct Deployed {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct IndexDeclaration {
     /// The text of `index.yaml`.
     pub file: String,
@@ -107,11 +111,12 @@ pub struct IndexDeclaration {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct IndexPruning {
     /// The text of an `index.yaml` whose indexes stay. By default those of the deployed ones do.
     pub file: Option<String>,
     #[serde(default)]
-    pub dry_run: bool,
+    pub is_dry_run: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -126,12 +131,12 @@ pub struct AccountSummary {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(tag = "action", rename_all = "snake_case")]
+#[serde(tag = "action", rename_all = "snake_case", deny_unknown_fields)]
 pub enum AccountChange {
     Add { email: String, password: String, is_admin: bool },
     SetPassword { email: String, password: String },
     SetAdmin { email: String, is_admin: bool },
-    Remove { email: String },
+    Delete { email: String },
 }
 
 pub(crate) fn timestamp(micros: Micros) -> Timestamp {

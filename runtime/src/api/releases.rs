@@ -32,7 +32,7 @@ pub struct TrafficChange {
     /// By version. They add up to 1.
     pub shares: BTreeMap<String, f64>,
     #[serde(default)]
-    pub by: SplitBy,
+    pub split_by: SplitBy,
     /// For each version whose share grows.
     #[serde(default)]
     pub check: HealthCheck,
@@ -53,7 +53,7 @@ pub enum HealthCheck {
 pub struct ServiceTraffic {
     pub service: String,
     pub shares: BTreeMap<String, f64>,
-    pub by: SplitBy,
+    pub split_by: SplitBy,
 }
 
 #[derive(Serialize, Deserialize)]

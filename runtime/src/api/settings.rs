@@ -15,6 +15,7 @@ pub struct SecretSummary {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct SecretValue {
     pub value: String,
 }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct CacheKey {
     #[serde(default)]
     pub namespace: String,
@@ -20,11 +21,13 @@ pub struct CacheItem {
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct CacheText {
     pub text: String,
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct BlobQuery {
     /// The key of the last blob of the page before.
     pub after: Option<String>,

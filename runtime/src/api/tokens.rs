@@ -76,6 +76,7 @@ pub struct Caller {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct AuditQuery {
     /// The `at` of the last entry of the page before.
     pub before: Option<Timestamp>,

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use gale_entities::{Action, Datastore, Key, Mutation, OwnerId, Query, Versioned};
 use gale_machine::Format;
 use gale_services::records::Records;
-pub use records::{AppFile, AppRecord, ProjectRecord, VersionRecord, new_owner};
+pub use records::{AppFile, AppRecord, ProjectRecord, Secret, VersionRecord, new_owner};
 
 use crate::backup::Claim;
 use crate::error::Result;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::PLATFORM;
 use crate::Digest;
 use crate::api::Resource;
-use crate::secrets::Secret;
+use crate::sealing::Sealed;
 use crate::traffic::Traffic;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -106,4 +106,11 @@ impl AppRecord {
 
 pub fn new_owner() -> OwnerId {
     OwnerId(random_id().max(PLATFORM.0 + 1))
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Secret {
+    pub sealed: Sealed,
+    pub size_bytes: usize,
+    pub changed: Micros,
 }

@@ -38,7 +38,7 @@ pub fn of_service(error: gale_services::Error) -> Status {
         NotAllowed => Code::PermissionDenied,
         OverQuota => Code::ResourceExhausted,
         TimedOut => Code::DeadlineExceeded,
-        Unavailable => Code::Unavailable,
+        Unavailable | Upstream => Code::Unavailable,
         OutcomeUnknown => Code::Unknown,
         Internal => Code::DataLoss,
     };

@@ -25,6 +25,7 @@ pub fn to_wit(error: gale_services::Error) -> wit::Error {
         Code::NotAllowed => wit::Code::NotAllowed,
         Code::OverQuota => wit::Code::OverQuota,
         Code::TimedOut => wit::Code::TimedOut,
+        Code::Upstream => wit::Code::Upstream,
         Code::Unavailable => wit::Code::Unavailable,
         Code::OutcomeUnknown => wit::Code::OutcomeUnknown,
         Code::Internal => wit::Code::Internal,

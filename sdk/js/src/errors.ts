@@ -1,4 +1,4 @@
-/** After any but `outcome-unknown`, nothing was done. */
+/** After any but `outcome-unknown`, nothing was done, except that a fetch may have reached its server. */
 export type ErrorCode =
   | "invalid"
   | "invalid-cursor"
@@ -12,6 +12,7 @@ export type ErrorCode =
   | "not-allowed"
   | "over-quota"
   | "timed-out"
+  | "upstream"
   | "contended"
   | "unavailable"
   | "outcome-unknown"

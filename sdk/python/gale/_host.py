@@ -82,6 +82,7 @@ _ERRORS: dict[str, type[errors.Error]] = {
     "TIMED_OUT": errors.DeadlineExceededError,
     "TOO_LARGE": errors.TooLargeError,
     "UNAVAILABLE": errors.UnavailableError,
+    "UPSTREAM": errors.UnavailableError,
 }
 
 

@@ -1,4 +1,7 @@
-"""How the services fail. After any error but `OutcomeUnknownError`, nothing was done."""
+"""How the services fail.
+
+After any error but `OutcomeUnknownError` nothing was done, except that a fetch may have reached its server.
+"""
 
 
 class Error(Exception):

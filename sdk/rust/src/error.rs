@@ -120,6 +120,7 @@ impl<E: std::error::Error + Send + Sync + 'static> From<E> for Error {
             host::Code::NotAllowed => ErrorKind::NotAllowed,
             host::Code::OverQuota => ErrorKind::OverQuota,
             host::Code::TimedOut => ErrorKind::TimedOut,
+            host::Code::Upstream => ErrorKind::Upstream,
             host::Code::Unavailable => ErrorKind::Unavailable,
             host::Code::OutcomeUnknown => ErrorKind::OutcomeUnknown,
             host::Code::Internal => ErrorKind::Other,

@@ -3,19 +3,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use gale_entities::OwnerId;
 use gale_machine::Micros;
-use serde::{Deserialize, Serialize};
 
 use super::AppContext;
 use crate::cron::{AppCron, Run};
-use crate::local_apps::Link;
+use crate::local_apps::{AppName, Link};
 use crate::shares::{Holder, between_holders, patiently};
 use crate::tasks::{AppQueues, LeaseRequest, Task};
 use crate::{Error, Result};
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct AppName(pub String, pub OwnerId);
 
 gale_network::service! {
     /// A node that is not the owner fails with `Unavailable`.

@@ -20,11 +20,10 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use crate::Result;
-use crate::local_apps::Link;
+use crate::local_apps::{AppName, Link};
 use crate::logs::{Level, Logs};
 use crate::shares::{Hold, Holder, Shares, between_holders};
 pub use delivery::{Answer, check_path};
-pub(crate) use duties::AppName;
 use duties::{Duties, DutyService};
 pub(crate) use fence::Fence;
 

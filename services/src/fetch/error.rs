@@ -51,9 +51,8 @@ impl From<FetchError> for crate::Error {
             BadUrl => Code::Invalid,
             HeadTooLarge | RequestTooLarge | ResponseTooLarge => Code::TooLarge,
             ConnectTimedOut(_) | TimedOut(_) => Code::TimedOut,
-            TooManyConnections | UnknownName(_) | ConnectionRefused | Certificate(_) | Tls(_) => {
-                Code::Unavailable
-            }
+            TooManyConnections => Code::Unavailable,
+            UnknownName(_) | ConnectionRefused | Certificate(_) | Tls(_) => Code::Upstream,
             Broken(_) => Code::OutcomeUnknown,
         };
         code.because(format!("the fetch failed: {error}"))

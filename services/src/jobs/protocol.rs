@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::shuffle::{KeyRange, Run, Sample};
 use super::store::Job;
 use super::{Counters, Shape};
-use crate::background::AppName;
+use crate::local_apps::AppName;
 use crate::{Code, Error};
 
 gale_network::service! {

@@ -110,6 +110,10 @@ impl AppQueues {
         self.table.read().clone()
     }
 
+    pub fn has(&self, queue: &str) -> bool {
+        self.table().get(queue).is_some()
+    }
+
     fn settings(&self, queue: &str) -> Result<QueueSettings> {
         let table = self.table();
         table.get(queue).ok_or_else(|| {

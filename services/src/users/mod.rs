@@ -238,7 +238,7 @@ impl Users {
         let mut accounts = self.accounts.all().await?;
         accounts.retain(|account| account.email == email);
         if accounts.is_empty() {
-            return Err(Code::Invalid
+            return Err(Code::NotFound
                 .because(format!("{email} has no account; `gale users list` shows those who do")));
         }
         for account in accounts {

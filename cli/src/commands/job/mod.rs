@@ -58,7 +58,7 @@ enum Action {
         output: Option<PathBuf>,
     },
     /// Delete a job's output from the node
-    Delete { id: String },
+    DeleteOutput { id: String },
 }
 
 pub async fn run(Arguments { action, app, node }: Arguments) -> Result<()> {
@@ -92,7 +92,7 @@ pub async fn run(Arguments { action, app, node }: Arguments) -> Result<()> {
             show::follow(&job).await?;
             destination.download(&job).await?;
         }
-        Action::Delete { id } => {
+        Action::DeleteOutput { id } => {
             let job = job(&id)?;
             let had_output = job.status().await?.outputs.is_some();
             job.delete_output().await?;

@@ -1,9 +1,10 @@
 //! `gale job run`.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use gale_runtime::api::JobLaunch;
 
 use super::inputs::Inputs;
@@ -51,6 +52,14 @@ pub struct Arguments {
     service: Option<String>,
 }
 
+fn by_name(typed: Vec<(String, String)>) -> Result<BTreeMap<String, String>> {
+    let mut params = BTreeMap::new();
+    for (name, value) in typed {
+        ensure!(params.insert(name.clone(), value).is_none(), "the parameter {name:?} is given twice");
+    }
+    Ok(params)
+}
+
 pub async fn run(client: &Client, app: &str, arguments: Arguments) -> Result<()> {
     let Arguments { name, inputs, params, output, after, service, rate, detach, keep, .. } = arguments;
     let (inputs, destination) = (Inputs::find(&inputs)?, Destination::checked(output)?);
@@ -58,7 +67,7 @@ pub async fn run(client: &Client, app: &str, arguments: Arguments) -> Result<()>
     let mut launch = JobLaunch {
         name,
         service,
-        params,
+        params: by_name(params)?,
         inputs: vec![String::new(); inputs.paths.len()],
         after: after.map(|id| id.trim().into()),
         skips_bad_records: arguments.skip_bad_records,

@@ -141,7 +141,10 @@ impl<'a> Runner<'a> {
             Isolation::Cumulative => 1.0,
             _ => case.beyond.as_deref().map_or(amount(&case.limit) + 1.0, amount),
         };
-        match (self.try_at(beyond, case, &app).await, &case.expected) {
+        let began = std::time::Instant::now();
+        let outcome = self.try_at(beyond, case, &app).await;
+        println!("  {} ms beyond the limit", began.elapsed().as_millis());
+        match (outcome, &case.expected) {
             (Err(text), Expected::Refusal(words)) | (Ok(text), Expected::Answer(words)) => {
                 if text.contains(words) { Ok(()) } else { Err(format!("expected `{words}` in: {text}")) }
             }

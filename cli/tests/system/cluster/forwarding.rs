@@ -93,7 +93,7 @@ async fn memcache_queues_and_mail_are_one_across_the_nodes_and_outlive_each() {
         let message: Value = serde_json::from_str(&relay.next_line().await).unwrap();
         assert_eq!(message["subject"], victim.to_string());
         let is_sent = async || {
-            after.mail_list().await.iter().all(|mail| mail["recipients"][0]["status"] == "sent").then_some(())
+            after.mail_list().await.iter().all(|mail| mail["recipients"][0]["state"] == "sent").then_some(())
         };
         eventually("the mail is recorded as sent", is_sent).await;
         let has_run = async || (after.json("app/marks").await.as_array()?.len() == victim + 1).then_some(());

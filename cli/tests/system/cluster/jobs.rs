@@ -50,7 +50,7 @@ impl Trial {
         let text = std::fs::read_to_string(&self.input).unwrap();
         assert_eq!(status["counters"]["words"], text.split_whitespace().count());
         assert_eq!(status["counters"]["records read"], text.lines().count());
-        remote.job(&format!("delete {}", self.id)).await.unwrap();
+        remote.job(&format!("delete-output {}", self.id)).await.unwrap();
         assert_eq!((runs_in(&self.rig.nodes[node].data), remote.blob_files().await), (vec![], vec![]));
         status
     }

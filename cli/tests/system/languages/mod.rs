@@ -2,6 +2,7 @@
 //! `scripts/app-packages` has fetched.
 
 mod builds;
+mod compatibility;
 mod conformance;
 mod extras;
 mod interchange;

@@ -7,7 +7,7 @@
 //! const READINGS: Table = Table::new("readings");
 //!
 //! # fn main() -> gale::Result<()> {
-//! READINGS.create_if_absent(Schema::new().family(Family::new("air").collect(Rule::beyond_versions(100))))?;
+//! READINGS.create_if_absent(Schema::new().family(Family::new("air").rule(Rule::max_versions(100))))?;
 //! READINGS.write("roof#north", Change::new().set("air", "celsius", "21.5"))?;
 //!
 //! for row in READINGS.scan().prefix("roof#").filter(Filter::newest(1)) {
@@ -138,7 +138,7 @@ impl Table {
         amount: i64,
     ) -> Result<i64> {
         let row = self.modify(key, Modify::new().increment(family, qualifier, amount))?;
-        row.cells.first().map_or(Ok(0), Cell::number)
+        row.cells.first().map_or(Ok(0), Cell::integer)
     }
 
     /// Deletes the rows a part at a time. After an error, calling it again finishes the work.

@@ -75,7 +75,7 @@ impl Cell {
     }
 
     /// The value of a counter, or of a cell in an aggregate family.
-    pub fn number(&self) -> Result<i64> {
+    pub fn integer(&self) -> Result<i64> {
         let length = self.value.len();
         let refusal =
             |_| Error::of(ErrorKind::Conversion, format!("a number has 8 bytes, and the cell has {length}"));

@@ -95,7 +95,7 @@ impl Family {
         Self(host::Family { name: name.into(), rule: Vec::new(), aggregate: None, group: None })
     }
 
-    pub fn collect(self, rule: Rule) -> Self {
+    pub fn rule(self, rule: Rule) -> Self {
         Self(host::Family { rule: rule.0, ..self.0 })
     }
 
@@ -126,13 +126,13 @@ impl Rule {
         Self::any([])
     }
 
-    /// All but the newest, this many of them.
-    pub fn beyond_versions(count: u32) -> Self {
+    /// Collects all but the newest, this many of them.
+    pub fn max_versions(count: u32) -> Self {
         Self(vec![host::RuleStep::MaxVersions(count)])
     }
 
-    /// By their timestamps.
-    pub fn older_than(age: Duration) -> Self {
+    /// Collects those whose timestamps are older.
+    pub fn max_age(age: Duration) -> Self {
         Self(vec![host::RuleStep::MaxAge(micros(age))])
     }
 
@@ -189,7 +189,7 @@ impl Alter {
         self.then(host::Alteration::AddFamily(family.0))
     }
 
-    pub fn collect(self, family: &str, rule: Rule) -> Self {
+    pub fn set_rule(self, family: &str, rule: Rule) -> Self {
         self.then(host::Alteration::SetRule((family.into(), rule.0)))
     }
 

@@ -30,8 +30,7 @@ use tokio_util::task::TaskTracker;
 
 use super::protocol::{BenchId, Order, Pulse, Report, Setback, WorkerService};
 use super::shuffle::{self, KeyRange};
-use crate::background::AppName;
-use crate::local_apps::Link;
+use crate::local_apps::{AppName, Link};
 use crate::{Code, Error, Result};
 pub use batch::Batch;
 pub(super) use entities::Pages;

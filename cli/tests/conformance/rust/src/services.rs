@@ -58,7 +58,7 @@ async fn table() -> Answer {
     let keys =
         |scan: Scan| scan.into_iter().map(|row| Ok(row?.key_text()?.to_owned())).collect::<Result<Vec<_>>>();
     let row = |key| READINGS.get(key)?.ok_or_else(failure);
-    let air = Family::new("air").collect(Rule::beyond_versions(3));
+    let air = Family::new("air").rule(Rule::max_versions(3));
     READINGS.create(Schema::new().family(air).family(Family::new("sum").aggregate(Aggregate::Sum)))?;
     let [early, late] = [1, 2].map(|seconds| Timestamp::default() + Duration::from_secs(seconds));
     READINGS
@@ -78,7 +78,7 @@ async fn table() -> Answer {
         "prefix": keys(READINGS.scan().prefix("roof#"))?,
         "reversed": keys(READINGS.scan().reversed().limit(2).after("yard#2"))?,
         "filtered": keys(READINGS.scan().filter(filter))?,
-        "sum": row("roof#2")?.cell("sum", "n").ok_or_else(failure)?.number()?,
+        "sum": row("roof#2")?.cell("sum", "n").ok_or_else(failure)?.integer()?,
         "counter": READINGS.increment("yard#1", "air", "n", -7)?,
         "if": READINGS.write_if("roof#1", Filter::value("old"), Change::new().delete_row(), Change::new())?,
         "unknown family": unknown.is_err_and(|error| error.kind() == ErrorKind::NotFound).then_some("not found"),

@@ -38,11 +38,11 @@ fn shown(scan: Scan) -> Result<String> {
 
 async fn tour() -> Result<()> {
     let rule = Rule::any([
-        Rule::beyond_versions(9),
-        Rule::all([Rule::older_than(Duration::from_secs(1)), Rule::beyond_versions(5)]),
+        Rule::max_versions(9),
+        Rule::all([Rule::max_age(Duration::from_secs(1)), Rule::max_versions(5)]),
     ]);
     let first = Family::new("f")
-        .collect(rule)
+        .rule(rule)
         .group(Group::new("hot").in_memory(true).block_bytes(4096).compression(Compression::None));
     let schema = || {
         Schema::new()
@@ -87,7 +87,7 @@ async fn tour() -> Result<()> {
         "e",
         Change::new().delete_versions("f", "n", at(1)..).add("top", "", at(0), 7).add("top", "", at(0), 4),
     )?;
-    assert_eq!(TABLE.get("e")?.map(|row| row.cells[0].number().ok()), Some(Some(7)));
+    assert_eq!(TABLE.get("e")?.map(|row| row.cells[0].integer().ok()), Some(Some(7)));
 
     TABLE.write("a", Change::new().delete_cell("f", "q", at(2) + Duration::from_micros(7)))?;
     TABLE.delete_range("b".."e")?;

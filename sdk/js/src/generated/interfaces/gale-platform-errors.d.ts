@@ -1,6 +1,6 @@
 declare module 'gale:platform/errors@1.0.0' {
   /**
-   * After any but `outcome-unknown`, nothing was done.
+   * After any but `outcome-unknown`, nothing was done, except that a fetch may have reached its server.
    * # Variants
    * 
    * ## `"invalid"`
@@ -23,6 +23,9 @@ declare module 'gale:platform/errors@1.0.0' {
    * 
    * ## `"timed-out"`
    * 
+   * ## `"upstream"`
+   * 
+   * The server of a fetch cannot be found, reached or trusted.
    * ## `"unavailable"`
    * 
    * Try again later.
@@ -32,7 +35,7 @@ declare module 'gale:platform/errors@1.0.0' {
    * 
    * Trying again will not help.
    */
-  export type Code = "invalid" | "not-found" | "already-exists" | "bad-address" | "bad-image" | "too-large" | "not-allowed" | "over-quota" | "timed-out" | "unavailable" | "outcome-unknown" | "internal";
+  export type Code = "invalid" | "not-found" | "already-exists" | "bad-address" | "bad-image" | "too-large" | "not-allowed" | "over-quota" | "timed-out" | "upstream" | "unavailable" | "outcome-unknown" | "internal";
   export interface Error {
     code: Code,
     message: string,

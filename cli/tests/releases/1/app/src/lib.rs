@@ -52,7 +52,7 @@ impl Task for Lend {
 }
 
 async fn start() -> Result<()> {
-    let air = Family::new("air").collect(Rule::beyond_versions(2));
+    let air = Family::new("air").rule(Rule::max_versions(2));
     READINGS.create(Schema::new().family(air).family(Family::new("sum").aggregate(Aggregate::Sum)))?;
     Message::new("Grüße").to("zoe@a.example").text("The library is open.").send()?;
     log::warn!("the library is open");
