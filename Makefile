@@ -52,9 +52,9 @@ fuzz:
 
 lint:
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --workspace --locked --all-targets --features gale-fuzz/libfuzzer -- -D warnings
+	$(CARGO) clippy $(SCOPE) --all-targets --features gale-fuzz/libfuzzer -- -D warnings
 	@# --all-targets leaves out a test that is not run by default.
-	$(CARGO) clippy --workspace --locked --test system -- -D warnings
+	$(CARGO) clippy $(SCOPE) --test system -- -D warnings
 	scripts/lint-python
 	scripts/lint-js
 

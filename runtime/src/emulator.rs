@@ -240,3 +240,18 @@ async fn detached<T: Send + 'static>(
         other => Status::resource_exhausted(other.to_string()),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn there_are_at_most_100_000_projects() {
+        let disk = ScratchDisk::default();
+        let projects = Projects::open(&disk).await.unwrap();
+        projects.0.owners.write().await.extend((1..100_000).map(|number| (number.to_string(), new_owner())));
+        let last = projects.owner_of("last").await.unwrap();
+        assert!(projects.owner_of("one-more").await.unwrap_err().message().contains("has 100000 projects"));
+        assert_eq!(projects.owner_of("last").await.unwrap(), last);
+    }
+}

@@ -16,15 +16,18 @@ const BACKTRACE_FRAMES_MAX: usize = 20;
 /// A free slot keeps up to this much of what was written, cleared, which spares the next its page faults.
 const RESIDENT_MEMORY_BYTES: usize = 1 << 20;
 const RESIDENT_TABLE_BYTES: usize = 64 << 10;
+/// Until this many are free, a new component takes a slot that was never used. So each deploy adds to them.
+const WARM_SLOTS_PER_CORE: u32 = 8;
 
 pub fn for_compiling() -> Result<Engine> {
     Engine::new(&config())
 }
 
 /// Reserves address space for `slots` of the largest components, so that a free slot always fits.
-pub fn for_running(slots: u32) -> Result<Engine> {
+pub fn for_running(slots: u32, cores: usize) -> Result<Engine> {
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(slots)
+        .max_unused_warm_slots(WARM_SLOTS_PER_CORE * cores as u32)
         .total_stacks(slots)
         .total_memories(slots * MEMORIES_PER_COMPONENT_MAX)
         .total_tables(slots * TABLES_PER_COMPONENT_MAX)

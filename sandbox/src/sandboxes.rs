@@ -46,7 +46,7 @@ impl Sandboxes {
     /// Compiled code goes in `code_folder`, and its index in `code_index`. Both may be lost.
     pub fn new(settings: Settings, code_folder: PathBuf, code_index: sled::Tree) -> Result<Self, LoadError> {
         let start = || -> wasmtime::Result<Self> {
-            let engine = engine::for_running(settings.sandboxes)?;
+            let engine = engine::for_running(settings.sandboxes, settings.cores)?;
             Ok(Self {
                 linker: host::linker(&engine)?,
                 pool: Arc::new(Pool::new(&settings, Ticker::start(engine.clone())?)),

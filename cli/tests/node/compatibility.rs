@@ -58,7 +58,7 @@ async fn filled_node(format: u8) -> (Node, String) {
     for path in ["add/2001", "add/2002"] {
         post(&node, path).await;
     }
-    node.job_text("run years").await;
+    node.job_text("run years --keep").await;
     let node = Node::start_in(node.stop().await).await;
     post(&node, "add/2003").await;
     (node, token)

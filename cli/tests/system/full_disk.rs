@@ -11,15 +11,29 @@ fn fill(file: &Path) {
     while ballast.write_all(&[1; 4096]).is_ok() {}
 }
 
-#[tokio::test]
-async fn a_full_disk_is_named_and_loses_nothing() {
+async fn node_on_small_disk() -> Node {
     let home = tempfile::tempdir().unwrap();
     run(Command::new("mount").args(["-t", "tmpfs", "-o", "size=192m", "gale-test"]).arg(home.path()))
         .await
         .unwrap();
     fs::write(home.path().join("gale.toml"), "").unwrap();
-    let ballast = home.path().join("ballast");
-    let node = Node::start_in(home).await;
+    Node::start_in(home).await
+}
+
+#[tokio::test]
+async fn a_job_leaves_the_last_of_the_disk_to_storage() {
+    let (node, files) = (node_on_small_disk().await, jobs::Files::new());
+    node.deploy("app", &App::example("search"), &[]).await.unwrap();
+    let id = node.start_job(&format!("wordcount --input {}", files.add("text", "a b a"))).await;
+    let setback =
+        async || node.ask(&format!("apps/app/jobs/{id}")).await["last_setback"].as_str().map(String::from);
+    assert_has(eventually("a map is refused", setback).await, "less than 256 MiB free");
+}
+
+#[tokio::test]
+async fn a_full_disk_is_named_and_loses_nothing() {
+    let node = node_on_small_disk().await;
+    let ballast = node.home.path().join("ballast");
     node.deploy("app", &App::example("guestbook"), &[]).await.unwrap();
     assert_eq!(node.sign("before").await.unwrap(), 303);
 

@@ -146,3 +146,19 @@ impl DatastoreApi {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_large_request_waits_30_seconds_for_room_and_a_small_one_needs_none() {
+        let (api, began) = (DatastoreApi::default(), tokio::time::Instant::now());
+        let taken = api.room_for(30 << 20).await.unwrap();
+        api.room_for(100).await.unwrap();
+        assert!(api.room_for(LARGE_BYTES).await.unwrap_err().message().contains("too many large requests"));
+        assert_eq!(began.elapsed().as_secs(), 30);
+        drop(taken);
+        api.room_for(LARGE_BYTES).await.unwrap();
+    }
+}

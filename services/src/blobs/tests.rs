@@ -93,6 +93,16 @@ async fn uploads_that_stall_leave_room_for_the_apps_own_writes() {
 }
 
 #[tokio::test]
+async fn a_blob_ends_at_100_gib() {
+    let rig = Rig::new().await;
+    let mut writer = begin(&open(&rig), 1).await.unwrap();
+    writer.size_bytes = (100 << 30) - 1;
+    writer.write(b"a").await.unwrap();
+    assert_eq!(writer.write(b"a").await.unwrap_err().message, "a blob may have at most 100 GiB");
+    assert_eq!(writer.close().await.err().map(|error| error.code), Some(Code::TooLarge));
+}
+
+#[tokio::test]
 async fn after_power_loss_at_any_step_a_blob_is_whole_or_swept_away() {
     for steps in 0.. {
         let rig = Rig::new().await;

@@ -47,7 +47,7 @@ pub struct Room {
 /// Dropping it deletes what was written.
 pub struct Writer {
     gathered: Vec<u8>,
-    size_bytes: u64,
+    pub(super) size_bytes: u64,
     pieces: mpsc::Sender<Piece>,
     storing: Option<JoinHandle<Result<Staged>>>,
     large_pieces: Arc<Semaphore>,

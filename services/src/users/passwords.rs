@@ -50,3 +50,18 @@ impl Passwords {
         Ok(blocking(move || (work(), drop(turn)).0).await)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_third_check_waits_10_seconds_and_is_refused() {
+        let (passwords, began) = (Passwords::default(), tokio::time::Instant::now());
+        let _first = passwords.0.try_acquire().unwrap();
+        passwords.run(|| ()).await.unwrap();
+        let _second = passwords.0.try_acquire().unwrap();
+        assert_eq!(passwords.run(|| ()).await.unwrap_err().message, "too many people are signing in");
+        assert_eq!(began.elapsed().as_secs(), 10);
+    }
+}

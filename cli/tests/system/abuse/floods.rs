@@ -3,6 +3,7 @@
 use futures_util::future::join_all;
 
 use super::Victim;
+use crate::support::assert_has;
 
 /// As many as an app may have sandboxes.
 const AT_ONCE: usize = 128;
@@ -132,6 +133,5 @@ async fn floods_of_logs_tasks_mail_and_fetches_leave_room_for_the_neighbour() {
     victim.flood(AT_ONCE, &format!("5 mail.send [{mail}]"), r#"Ok(\""#).await;
     victim.flood(AT_ONCE, &format!("500 {}\n{LINGER}", fetch("flood", "")), "Err(503)").await;
     victim.flood(AT_ONCE, &format!("500 {}\n{LINGER}", fetch("hang", "<100000,7>")), "Err(503)").await;
-    let logs = victim.node.logs("app").await;
-    assert!(logs.contains("dropped"), "{logs:.2000}");
+    assert_has(victim.node.gale("logs --text allowance").await.unwrap(), "entries were dropped");
 }
