@@ -88,7 +88,9 @@ async fn a_relay_that_hangs_holds_up_no_send() {
     for _ in 0..10 {
         node.send_mail(letter("cc", json!([]))).await.unwrap();
     }
-    assert_eq!(node.until_mail_meets("did not answer").await["recipients"][0]["state"], "waiting");
+    let deferred = node.until_mail_meets("did not answer").await;
+    assert_eq!(deferred["recipients"][0]["state"], "waiting");
+    assert_has(node.mail(&["retry", deferred["id"].as_str().unwrap()]).await.unwrap_err(), "still waits");
 }
 
 #[tokio::test]

@@ -111,11 +111,18 @@ async fn no_route_passes_over_a_field_that_it_does_not_know() {
     }
     // A list, and a map whose keys are checked as such.
     assert_eq!(lenient, ["/api/v1/apps/{app}/missing-files", "/api/v1/apps/{app}/quotas"]);
-    let listings = "audit logs traces chart blobs jobs jobs/a/output mail queues/default/tasks memcache/item";
-    for listing in listings.split(' ') {
-        let answer = call("GET", &format!("/api/v1/apps/app/{listing}?limt=1"), Value::Null).await;
-        assert!(is_refused(&answer), "{listing}: {answer:?}");
+    let grants =
+        json!({"grants": [{"app": "app", "tables": {"read": [], "write": [], "admin": true, "a": 1}}]});
+    assert!(is_refused(&call("POST", "/api/v1/tokens", grants).await));
+
+    for Route { method, path, .. } in documented_routes() {
+        let path = path.replace(['{', '}'], "");
+        let response = node.admin(method.parse().unwrap(), &format!("{path}?dry=1")).send().await.unwrap();
+        let answer = (response.status().as_u16(), response.text().await.unwrap());
+        assert!(is_refused(&answer) || answer.1.contains("takes no parameters"), "{path}: {answer:?}");
     }
+    assert_has(call("DELETE", "/api/v1/apps/app", json!({"is_dry_run": true})).await.1, "takes no body");
+    assert_eq!(node.text("app/").await, "plain");
 
     assert_eq!(call("POST", "/api/v1/apps/app/queues/absent", json!({"action": "pause"})).await.0, 404);
     assert_eq!(

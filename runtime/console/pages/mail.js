@@ -32,8 +32,9 @@ async function inbox({ base, href }) {
 async function message({ base, item, redraw }) {
   const place = base + path`/mail/${item}`;
   const { subject, recipients, created, contents, raw } = await get(place);
-  const retry =
-    recipients.some(({ cause }) => cause) && button("Try again", () => call("POST", `${place}/retry`).then(redraw));
+  const states = recipients.map(({ state }) => state);
+  const canRetry = states.includes("failed") && !states.includes("waiting");
+  const retry = canRetry && button("Try again", () => call("POST", `${place}/retry`).then(redraw));
   const fates = [
     ["Recipient", (it) => it.address],
     ["State", (it) => stateBadge(it.state)],

@@ -4,10 +4,12 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Extension;
+use axum::body::{Body, to_bytes};
 use axum::extract::{RawPathParams, Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use http::header::{AUTHORIZATION, HOST, ORIGIN};
+use http::request::Parts;
 use http::{HeaderMap, HeaderValue};
 
 use super::Node;
@@ -80,7 +82,7 @@ pub async fn admit(
     head.extensions.insert(holder.clone());
     if !rule.is_audited {
         verdict?;
-        return Ok(next.run(Request::from_parts(head, body)).await);
+        return Ok(pass_on(rule, head, body, next).await);
     }
 
     let from = Client::connected(peer, &platform.proxies).user_ip(&head);
@@ -98,7 +100,7 @@ pub async fn admit(
         Ok(()) => {
             act.store_ahead().await;
             head.extensions.insert(act.clone());
-            next.run(Request::from_parts(head, body)).await
+            pass_on(rule, head, body, next).await
         }
         Err(refusal) => refusal.into_response(),
     };
@@ -107,6 +109,18 @@ pub async fn admit(
         act.conclude(outcome).await;
     }
     Ok(response)
+}
+
+/// What a route would pass over may have been meant as a precaution, such as a dry run.
+async fn pass_on(rule: Rule, head: Parts, mut body: Body, next: Next) -> Response {
+    let refuse = |what| Error::Invalid(format!("this route takes no {what}")).into_response();
+    if !rule.takes_query && head.uri.query().is_some_and(|query| !query.is_empty()) {
+        return refuse("parameters");
+    }
+    if !rule.takes_body && to_bytes(std::mem::take(&mut body), 0).await.is_err() {
+        return refuse("body");
+    }
+    next.run(Request::from_parts(head, body)).await
 }
 
 impl Door {

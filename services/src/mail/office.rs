@@ -13,7 +13,7 @@ use gale_machine::Micros;
 use parking_lot::Mutex;
 
 use super::{Fate, KEPT_FOR, MessageId, Post, Record, Shared};
-use crate::error::to_the_end;
+use crate::error::{require, to_the_end};
 use crate::shares::{between_holders, patiently};
 use crate::{Code, Error, Result};
 
@@ -149,8 +149,12 @@ impl MailService for Clerk {
         let post = self.post(owner).await?;
         let retry = async move {
             let _unchanging = post.ledger.lock().await;
-            let record = post.shared.store.record(owner, id).await?.filter(Record::has_failed);
+            let record = post.shared.store.record(owner, id).await?;
+            require(!record.as_ref().is_some_and(Record::is_waiting), || {
+                format!("the mail {id} still waits for a recipient; retry it once that has ended")
+            })?;
             let mut record = record
+                .filter(Record::has_failed)
                 .ok_or_else(|| Code::Invalid.because(format!("the app has no mail {id} that has failed")))?;
             let failed = record.recipients.iter_mut().filter(|each| each.fate != Fate::Accepted);
             failed.for_each(|each| each.fate = Fate::Untried);

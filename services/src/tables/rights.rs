@@ -10,6 +10,7 @@ use crate::error::{quoted, require};
 use crate::{Code, Error, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Rights {
     pub read: Vec<Scope>,
     pub write: Vec<Scope>,

@@ -31,6 +31,8 @@ pub struct Identity {
     #[serde(default)]
     email_verified: Value,
     nonce: Option<String>,
+    #[serde(default)]
+    aud: Value,
     azp: Option<String>,
     /// The organisation that manages a Google account.
     hd: Option<String>,
@@ -61,6 +63,9 @@ pub fn verify(token: &str, keys: &KeySet, expected: &Expected) -> Result<Identit
             }
             Ok(Identity { azp: Some(party), .. }) if party != expected.client_id => {
                 cause = "its `azp` is wrong".into()
+            }
+            Ok(Identity { azp: None, aud: Value::Array(audiences), .. }) if audiences.len() > 1 => {
+                cause = "it is also for others, and has no `azp` to say that it was given to Gale".into()
             }
             Ok(identity) => return Ok(identity),
             Err(error) => cause = error.to_string(),
@@ -129,7 +134,9 @@ mod tests {
 
     #[test]
     fn a_token_must_be_signed_by_the_provider_for_this_very_sign_in() {
-        let good = claims("aud", json!(["other", "gale"]));
+        let mut good = claims("aud", json!(["other", "gale"]));
+        assert!(check(Algorithm::EdDSA, &key(2), &good).unwrap_err().contains("also for others"));
+        good["azp"] = "gale".into();
         assert_eq!(check(Algorithm::EdDSA, &key(2), &good).unwrap().sub, "1");
         assert!(check(Algorithm::EdDSA, &key(3), &good).is_err());
         assert!(check(Algorithm::HS256, &EncodingKey::from_secret(&[7; 32]).unwrap(), &good).is_err());
