@@ -18,6 +18,8 @@ pub struct Storage {
     pub inventory: Inventory,
     pub rack: Option<String>,
     pub bucket: Option<Bucket>,
+    /// How many sealed chunks keep their files open between reads.
+    pub sealed_open_max: usize,
 }
 
 /// Paths start with `/`. Folders are only prefixes.
@@ -34,7 +36,7 @@ pub(crate) struct Client {
 
 impl Storage {
     pub fn on(disk: Arc<dyn Disk>) -> Self {
-        Self { disk, inventory: Inventory::default(), rack: None, bucket: None }
+        Self { disk, inventory: Inventory::default(), rack: None, bucket: None, sealed_open_max: 512 }
     }
 }
 

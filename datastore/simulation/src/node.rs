@@ -97,7 +97,9 @@ async fn open(
     disk: SimulatedDisk,
     settings: Settings,
 ) -> Result<Stores> {
-    let gfs = Gfs::start(cell, clock, network, Storage::on(Arc::new(disk))).await?;
+    // Few, so that a short run closes some.
+    let storage = Storage { sealed_open_max: 4, ..Storage::on(Arc::new(disk)) };
+    let gfs = Gfs::start(cell, clock, network, storage).await?;
     let bigtable = Bigtable::start(gfs, settings).await?;
     let family = NewFamily { name: FAMILY.into(), rule: Some(GcRule::MaxVersions(1)), aggregate: None };
     let schema = Schema::empty(Granularity::Microseconds).altered(&[Alteration::AddFamily(family)])?;

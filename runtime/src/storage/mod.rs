@@ -66,10 +66,10 @@ impl StorageRuntime {
             None => (EmbeddedCell::open(disk.folder(Bigtable::CELL_FOLDER)?).await?, Network::alone()),
         };
         let storage = Storage {
-            disk: disk.folder(Bigtable::CHUNKS_FOLDER)?,
             inventory,
             rack: config.rack.clone(),
             bucket,
+            ..Storage::on(disk.folder(Bigtable::CHUNKS_FOLDER)?)
         };
         let settings = config.storage();
         let clock = options

@@ -16,7 +16,7 @@ async fn an_apps_source_builds_with_this_sdk_and_reads_the_old_data() {
             node.deploy("app", &app, &["--version", "new", "--no-promote"]).await.unwrap();
             let report = json!({
                 "books": [[2003, false], [2002, true], [2001, false]],
-                "sum": 6006, "blobs": [5, 600_000], "secret": "sesame", "visits": 1,
+                "sum": 6006, "blobs": [5, 7, 600_000], "secret": "sesame", "visits": 1,
             });
             assert_eq!(node.json("new-dot-app/").await, report, "{language:?}");
         }

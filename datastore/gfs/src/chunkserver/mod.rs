@@ -53,8 +53,8 @@ struct Shared {
 
 impl Chunkserver {
     pub async fn open(cell: Arc<dyn Cell>, network: Arc<Network>, storage: Storage) -> Result<Self> {
-        let Storage { disk, inventory, bucket, .. } = storage;
-        let shelf = blocking(|| Shelf::open(disk, inventory)).await?;
+        let Storage { disk, inventory, bucket, sealed_open_max, .. } = storage;
+        let shelf = blocking(move || Shelf::open(disk, inventory, sealed_open_max)).await?;
         let (node, installation) = identity::establish(&cell, &shelf.disk, !shelf.is_empty()).await?;
         let sources = Sources { network, bucket: BucketFolder::open(bucket, &*cell, installation).await? };
         let witnessed = identity::witnessed(&*shelf.disk)?.into();

@@ -1,8 +1,8 @@
 //! The chunk files on one disk, and the replicas that are loaded from them. Every call blocks.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use gale_machine::Disk;
@@ -22,20 +22,29 @@ pub struct Shelf {
     pub renaming: Mutex<()>,
     slots: Mutex<foldhash::HashMap<ChunkHandle, Arc<Slot>>>,
     uses: AtomicU64,
+    /// The sealed replicas that have been loaded, earliest first. Each holds a file open.
+    loaded: Mutex<VecDeque<(Weak<Slot>, Name)>>,
+    loaded_max: usize,
 }
 
 struct Slot {
-    found_as: Name,
-    /// Empty until it is first used.
-    replica: Mutex<Option<Arc<Replica>>>,
+    handle: ChunkHandle,
+    held: Mutex<Held>,
     is_damaged: AtomicBool,
     last_use: AtomicU64,
 }
 
+#[derive(Clone)]
+enum Held {
+    OnDisk(Name),
+    Loaded(Arc<Replica>),
+}
+
 impl Shelf {
-    pub fn open(disk: Arc<dyn Disk>, inventory: Inventory) -> Result<Self> {
-        let shelf = Self { disk, inventory, renaming: ().into(), slots: Mutex::default(), uses: 0.into() };
-        shelf.best_names()?.into_values().for_each(|name| shelf.put(name, None));
+    pub fn open(disk: Arc<dyn Disk>, inventory: Inventory, loaded_max: usize) -> Result<Self> {
+        let (renaming, slots, uses, loaded) = Default::default();
+        let shelf = Self { disk, inventory, renaming, slots, uses, loaded, loaded_max };
+        shelf.best_names()?.into_values().for_each(|name| _ = shelf.put(name.handle, Held::OnDisk(name)));
         Ok(shelf)
     }
 
@@ -49,17 +58,18 @@ impl Shelf {
 
     pub fn create(&self, handle: ChunkHandle, urgency: Urgency) -> Result<()> {
         let name = Name { handle, stage: Stage::Open };
-        self.put(name, Some(Arc::new(Replica::create(&*self.disk, name, urgency)?)));
+        self.put(handle, Held::Loaded(Arc::new(Replica::create(&*self.disk, name, urgency)?)));
         Ok(())
     }
 
     pub fn append(&self, handle: ChunkHandle, offset: u32, data: &[u8], urgency: Urgency) -> Result<()> {
-        self.replica_in(&*self.slot(handle)?)?.append(&*self.disk, offset, data, urgency)
+        self.replica_in(&self.slot(handle)?)?.append(&*self.disk, offset, data, urgency)
     }
 
     pub fn seal(&self, handle: ChunkHandle) -> Result<Vote> {
         let slot = self.slot(handle)?;
         let vote = self.replica_in(&slot)?.seal(self)?;
+        self.unload_later(&slot, Name { handle, stage: Stage::Sealed(vote.length) });
         if slot.is_damaged.load(Relaxed) {
             return Err(Error::Damaged(format!("chunk {handle} fails its checksums")));
         }
@@ -78,7 +88,7 @@ impl Shelf {
     pub fn read_cached(&self, handle: ChunkHandle, offset: u32, length: u32) -> Option<Bytes> {
         let slot = self.slots.lock().get(&handle)?.clone();
         slot.last_use.store(self.uses.fetch_add(1, Relaxed), Relaxed);
-        let replica = slot.replica.try_lock()?.clone()?;
+        let Held::Loaded(replica) = slot.held.try_lock()?.clone() else { return None };
         replica.read_cached(offset..offset.saturating_add(length))
     }
 
@@ -105,7 +115,7 @@ impl Shelf {
     pub fn install(&self, chunk: SealedChunk, draft: Arc<Replica>) -> Result<()> {
         draft.seal(self)?;
         let name = Name { handle: chunk.handle, stage: Stage::Sealed(chunk.length) };
-        self.put(name, Some(draft));
+        self.unload_later(&self.put(name.handle, Held::Loaded(draft)), name);
         self.remove_files(|other| other.handle == name.handle && other != name && !other.is_draft())
     }
 
@@ -163,10 +173,11 @@ impl Shelf {
         Ok(names.into_iter().filter(|name| !name.is_draft()).map(|name| (name.handle, name)).collect())
     }
 
-    fn put(&self, found_as: Name, replica: Option<Arc<Replica>>) {
+    fn put(&self, handle: ChunkHandle, held: Held) -> Arc<Slot> {
         let last_use = self.uses.fetch_add(1, Relaxed).into();
-        let slot = Slot { found_as, replica: replica.into(), is_damaged: false.into(), last_use };
-        self.slots.lock().insert(found_as.handle, Arc::new(slot));
+        let slot = Arc::new(Slot { handle, held: held.into(), is_damaged: false.into(), last_use });
+        self.slots.lock().insert(handle, slot.clone());
+        slot
     }
 
     fn slot(&self, handle: ChunkHandle) -> Result<Arc<Slot>> {
@@ -174,24 +185,71 @@ impl Shelf {
         slot.ok_or_else(|| Error::Damaged(format!("chunk {handle} is missing")))
     }
 
-    fn replica_in(&self, slot: &Slot) -> Result<Arc<Replica>> {
-        let mut replica = slot.replica.lock();
-        if let Some(loaded) = &*replica {
-            return Ok(loaded.clone());
-        }
-        let loaded = Replica::load(self, slot.found_as).inspect_err(|error| {
+    fn replica_in(&self, slot: &Arc<Slot>) -> Result<Arc<Replica>> {
+        let mut held = slot.held.lock();
+        let name = match &*held {
+            Held::Loaded(replica) => return Ok(replica.clone()),
+            Held::OnDisk(name) => *name,
+        };
+        let replica = Arc::new(Replica::load(self, name).inspect_err(|error| {
             if matches!(error, Error::Damaged(_) | Error::Refused(_)) {
                 slot.mark_damaged(error);
             }
-        });
-        Ok(replica.insert(Arc::new(loaded?)).clone())
+        })?);
+        *held = Held::Loaded(replica.clone());
+        drop(held);
+        if let Stage::Sealed(_) = name.stage {
+            self.unload_later(slot, name);
+        }
+        Ok(replica)
+    }
+
+    /// A sealed replica never changes, so unloading it is no more than a restart does. The caller holds no slot's lock.
+    fn unload_later(&self, slot: &Arc<Slot>, sealed: Name) {
+        let mut loaded = self.loaded.lock();
+        loaded.push_back((Arc::downgrade(slot), sealed));
+        let earliest = (loaded.len() > self.loaded_max).then(|| loaded.pop_front()).flatten();
+        drop(loaded);
+        if let Some((slot, name)) = earliest
+            && let Some(slot) = slot.upgrade()
+        {
+            *slot.held.lock() = Held::OnDisk(name);
+        }
     }
 }
 
 impl Slot {
     fn mark_damaged(&self, cause: &Error) {
         if !self.is_damaged.swap(true, Relaxed) {
-            tracing::warn!("this node's replica of chunk {} is bad: {cause}", self.found_as.handle);
+            tracing::warn!("this node's replica of chunk {} is bad: {cause}", self.handle);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gale_machine::SimulatedDisk;
+
+    use super::*;
+
+    #[test]
+    fn only_a_few_sealed_replicas_stay_open_however_many_are_written_and_read() -> Result<()> {
+        let shelf = Shelf::open(Arc::new(SimulatedDisk::default()), Inventory::default(), 3)?;
+        let is_loaded = |slot: &&Arc<Slot>| matches!(*slot.held.lock(), Held::Loaded(_));
+        let count_loaded = || shelf.slots.lock().values().filter(is_loaded).count();
+        let growing = ChunkHandle(100);
+        shelf.create(growing, Urgency::Essential)?;
+        for number in 0..10 {
+            shelf.create(ChunkHandle(number), Urgency::Essential)?;
+            shelf.append(ChunkHandle(number), 0, &[number as u8], Urgency::Essential)?;
+            shelf.seal(ChunkHandle(number))?;
+        }
+        assert_eq!(count_loaded(), 3 + 1);
+        for number in 0..10 {
+            assert_eq!(shelf.read(ChunkHandle(number), 0, 1)?, [number as u8][..]);
+        }
+        assert_eq!(count_loaded(), 3 + 1);
+        assert_eq!(shelf.seal(ChunkHandle(0))?.length, 1);
+        shelf.append(growing, 0, b"still", Urgency::Essential)
     }
 }
